@@ -1,0 +1,1 @@
+//! Secret masking and the judgement of commands.

@@ -1,0 +1,1 @@
+//! Targets, Ansible inventories and selectors.

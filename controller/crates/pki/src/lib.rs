@@ -1,0 +1,1 @@
+//! The controller's certificate authority and TLS set-up.

@@ -1,0 +1,1 @@
+//! The SQL layer: sessions, journals, output and audit.

@@ -1,0 +1,1 @@
+//! Runs commands and file operations on a target.
