@@ -1,0 +1,163 @@
+//! A profile is a directory that holds one configuration, its secrets and its database.
+
+use std::{
+    fs,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use crate::{ConfigError, file, suggestion};
+
+const DEFAULT: &str = "default";
+const MAX_NAME: usize = 64;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Profile {
+    name: String,
+    dir: PathBuf,
+}
+
+impl Profile {
+    /// The profile of that name in `$POSEL_HOME`, or without a name the one in use.
+    pub fn locate(name: Option<&str>) -> Result<Self, ConfigError> {
+        Home::locate()?.profile(name)
+    }
+
+    /// The default profile of the home in `dir`, which must exist.
+    pub fn at(dir: impl Into<PathBuf>) -> Self {
+        Self { name: DEFAULT.to_owned(), dir: dir.into() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn config_path(&self) -> PathBuf {
+        self.dir.join("config.yaml")
+    }
+
+    pub fn env_path(&self) -> PathBuf {
+        self.dir.join(".env")
+    }
+
+    pub fn database_path(&self) -> PathBuf {
+        self.dir.join("posel.db")
+    }
+
+    pub fn socket_path(&self) -> PathBuf {
+        self.dir.join("controller.sock")
+    }
+
+    /// Holds what can be made again. Whoever writes there creates it.
+    pub fn cache_dir(&self) -> PathBuf {
+        self.dir.join("cache")
+    }
+}
+
+/// `$POSEL_HOME`: the default profile, with the others inside it.
+#[derive(Debug, Clone)]
+pub struct Home(PathBuf);
+
+impl Home {
+    pub fn locate() -> Result<Self, ConfigError> {
+        let named = std::env::var_os("POSEL_HOME").filter(|dir| !dir.is_empty());
+        let dir = named
+            .map(|dir| file::resolve_path(dir, Path::new("")))
+            .or_else(|| Some(std::env::home_dir()?.join(".posel")))
+            .ok_or_else(|| ConfigError::Invalid("there is no home directory; set POSEL_HOME".to_owned()))?;
+        std::path::absolute(&dir).map(Self).map_err(ConfigError::io(&dir))
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.0
+    }
+
+    /// Only the default profile is made on first use: a mistyped name must not run with no rules.
+    pub fn profile(&self, name: Option<&str>) -> Result<Profile, ConfigError> {
+        let name = match name {
+            Some(name) => name.to_owned(),
+            None => self.active()?,
+        };
+        let dir = self.dir_of(&name)?;
+        if name == DEFAULT {
+            private_dir().recursive(true).create(&dir).map_err(ConfigError::io(&dir))?;
+        } else if !dir.is_dir() {
+            let hint = suggestion(&name, self.list()?.iter().map(String::as_str));
+            return Err(ConfigError::Invalid(format!(
+                "there is no profile `{name}`{hint} (`posel profile create {name}` makes it)"
+            )));
+        }
+        Ok(Profile { name, dir })
+    }
+
+    /// The profile that is used when none is named.
+    pub fn active(&self) -> Result<String, ConfigError> {
+        let name = file::read_optional(&self.active_path(), 1)?;
+        Ok(Some(name.trim()).filter(|name| !name.is_empty()).unwrap_or(DEFAULT).to_owned())
+    }
+
+    pub fn activate(&self, name: &str) -> Result<(), ConfigError> {
+        self.profile(Some(name))?;
+        file::rewrite(&self.active_path(), 1, None, |_| Ok(format!("{name}\n")))
+    }
+
+    /// The names of all profiles, the default first.
+    pub fn list(&self) -> Result<Vec<String>, ConfigError> {
+        let dir = self.0.join("profiles");
+        let mut names = Vec::new();
+        if dir.exists() {
+            let entries = fs::read_dir(&dir).map_err(ConfigError::io(&dir))?.flatten();
+            names.extend(entries.filter_map(|entry| entry.file_name().into_string().ok()));
+            names.retain(|name| name != DEFAULT && self.dir_of(name).is_ok_and(|dir| dir.is_dir()));
+            names.sort();
+        }
+        names.insert(0, DEFAULT.to_owned());
+        Ok(names)
+    }
+
+    pub fn create(&self, name: &str) -> Result<Profile, ConfigError> {
+        let dir = self.dir_of(name)?;
+        if name == DEFAULT || dir.exists() {
+            return Err(ConfigError::Invalid(format!("the profile `{name}` exists already")));
+        }
+        private_dir().recursive(true).create(&dir).map_err(ConfigError::io(&dir))?;
+        Ok(Profile { name: name.to_owned(), dir })
+    }
+
+    /// Removes a profile with its secrets and history.
+    pub fn delete(&self, name: &str) -> Result<(), ConfigError> {
+        if name == DEFAULT {
+            return Err(ConfigError::Invalid("the default profile cannot be deleted".to_owned()));
+        }
+        let profile = self.profile(Some(name))?;
+        if self.active()? == name {
+            self.activate(DEFAULT)?;
+        }
+        fs::remove_dir_all(&profile.dir).map_err(ConfigError::io(&profile.dir))
+    }
+
+    /// Where the profile of that name is, or would be.
+    pub fn dir_of(&self, name: &str) -> Result<PathBuf, ConfigError> {
+        let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '_';
+        if name.is_empty() || name.len() > MAX_NAME || name.starts_with('-') || !name.chars().all(allowed) {
+            return Err(ConfigError::Invalid(format!(
+                "{name:?} is not a profile name: use up to {MAX_NAME} lower-case letters, digits, `-` and `_`"
+            )));
+        }
+        Ok(if name == DEFAULT { self.0.clone() } else { self.0.join("profiles").join(name) })
+    }
+
+    fn active_path(&self) -> PathBuf {
+        self.0.join("active_profile")
+    }
+}
+
+fn private_dir() -> fs::DirBuilder {
+    let mut builder = fs::DirBuilder::new();
+    builder.mode(0o700);
+    builder
+}

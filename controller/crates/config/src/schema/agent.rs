@@ -1,0 +1,65 @@
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AgentConfig {
+    /// Model requests in one run.
+    pub max_turns: u32,
+    pub api_max_retries: u32,
+    /// The deny list. It wins over `toolsets`.
+    pub disabled_toolsets: Vec<String>,
+    /// How often a failed `--verify` goes back to the agent.
+    pub verify_attempts: u32,
+    /// A run stops when the same call has failed in the same way this many times in a row.
+    pub max_repeated_failures: u32,
+    pub reasoning_effort: Option<String>,
+    /// Added to the system prompt.
+    pub system_prompt: Option<String>,
+}
+
+impl Default for AgentConfig {
+    fn default() -> Self {
+        Self {
+            max_turns: 90,
+            api_max_retries: 3,
+            disabled_toolsets: Vec::new(),
+            verify_attempts: 3,
+            max_repeated_failures: 5,
+            reasoning_effort: None,
+            system_prompt: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CompressionConfig {
+    pub enabled: bool,
+    /// The share of the context window at which compaction starts.
+    pub threshold: f64,
+    /// The share of that which is kept as it is.
+    pub target_ratio: f64,
+    pub protect_first_n: usize,
+    pub protect_last_n: usize,
+}
+
+impl Default for CompressionConfig {
+    fn default() -> Self {
+        Self { enabled: true, threshold: 0.5, target_ratio: 0.2, protect_first_n: 3, protect_last_n: 20 }
+    }
+}
+
+/// How much of one result the model reads.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ToolOutputConfig {
+    pub max_bytes: usize,
+    pub max_lines: usize,
+    pub max_line_length: usize,
+}
+
+impl Default for ToolOutputConfig {
+    fn default() -> Self {
+        Self { max_bytes: 50_000, max_lines: 2_000, max_line_length: 2_000 }
+    }
+}

@@ -1,0 +1,86 @@
+//! The keys of `config.yaml`, their types and their defaults. Names are Hermes's wherever it has one.
+
+mod agent;
+mod mcp;
+mod model;
+mod safety;
+mod target;
+mod tools;
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+pub use self::{agent::*, mcp::*, model::*, safety::*, target::*, tools::*};
+
+/// The whole file. Once loaded, its paths on the controller are absolute and its variables are expanded.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    pub model: ModelConfig,
+    /// Named endpoints, for `model.provider`.
+    pub providers: IndexMap<String, ProviderConfig>,
+    /// The same as a list, each with a `name`.
+    pub custom_providers: Vec<ProviderConfig>,
+    /// Tried in order when the main model fails.
+    pub fallback_providers: Vec<ModelConfig>,
+    pub auxiliary: AuxiliaryConfig,
+    pub agent: AgentConfig,
+    pub compression: CompressionConfig,
+    pub tool_output: ToolOutputConfig,
+    /// The target that is used without `--on`.
+    pub terminal: TargetConfig,
+    /// Whether the file names `terminal.backend`.
+    #[serde(skip)]
+    pub terminal_is_explicit: bool,
+    /// A key is a name, or a range of names such as `web[01-20]`. Here `backend` defaults to `ssh`.
+    pub targets: IndexMap<String, TargetConfig>,
+    /// Ansible inventories: files, directories or `a,b,` lists.
+    pub inventory: Vec<String>,
+    /// As `ssh -F`.
+    pub ssh_config: Option<PathBuf>,
+    pub fleet: FleetConfig,
+    /// Read it through [`Config::allowed_toolsets`].
+    pub toolsets: Option<Vec<String>>,
+    pub platform_toolsets: PlatformToolsets,
+    /// A name for a list of tools and toolsets.
+    pub custom_toolsets: IndexMap<String, Vec<String>>,
+    pub tools: ToolsConfig,
+    pub mcp_servers: IndexMap<String, McpServerConfig>,
+    pub approvals: ApprovalsConfig,
+    /// Commands that were approved for always.
+    pub command_allowlist: Vec<String>,
+    pub security: SecurityConfig,
+    pub secrets: IndexMap<String, SecretConfig>,
+}
+
+impl Config {
+    /// The allow list, or `None` for the default toolsets. As in Hermes, `platform_toolsets.cli` wins.
+    pub fn allowed_toolsets(&self) -> Option<&[String]> {
+        self.platform_toolsets.cli.as_deref().or(self.toolsets.as_deref())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FleetConfig {
+    /// How many targets a fan-out works on at once. At least 1.
+    pub parallel: usize,
+}
+
+impl Default for FleetConfig {
+    fn default() -> Self {
+        Self { parallel: 128 }
+    }
+}
+
+/// A switch that can also be left to Posel.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Switch {
+    #[default]
+    Auto,
+    On,
+    Off,
+}

@@ -1,0 +1,58 @@
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use posel_config::TargetConfig;
+use serde::{Deserialize, Serialize};
+
+/// The name of the controller's own machine.
+pub const LOCAL: &str = "local";
+
+/// A machine that commands can be sent to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub name: String,
+    pub settings: Arc<TargetConfig>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// Every Ansible group that holds it, directly or through children.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub groups: BTreeSet<String>,
+    pub origin: Origin,
+    /// Why it must not be connected to: its inventory asks for something that cannot be honoured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
+    /// Labels whose values are vaulted or templated, and so not known.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub opaque_labels: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Local,
+    /// The `terminal` section, when it names another machine than the controller's.
+    Terminal,
+    /// `targets`, or an Ansible inventory.
+    Inventory,
+    SshAlias,
+    /// An `ssh://` or `docker://` address.
+    AdHoc,
+    Joined,
+}
+
+impl Target {
+    pub fn new(name: impl Into<String>, settings: impl Into<Arc<TargetConfig>>, origin: Origin) -> Self {
+        let settings = settings.into();
+        Self {
+            name: name.into(),
+            labels: settings.labels.clone(),
+            settings,
+            groups: BTreeSet::new(),
+            origin,
+            refusal: None,
+            opaque_labels: BTreeSet::new(),
+        }
+    }
+}
