@@ -2,7 +2,9 @@
 /// Paths are resolved on the target: `~` is its home, and a relative path starts at the agent's directory.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct FileOperation {
-    #[prost(oneof = "file_operation::Operation", tags = "1")]
+    #[prost(message, optional, tag = "4")]
+    pub limits: ::core::option::Option<QuoteLimits>,
+    #[prost(oneof = "file_operation::Operation", tags = "1, 2, 3")]
     pub operation: ::core::option::Option<file_operation::Operation>,
 }
 /// Nested message and enum types in `FileOperation`.
@@ -11,30 +13,372 @@ pub mod file_operation {
     pub enum Operation {
         #[prost(message, tag = "1")]
         Read(super::ReadFile),
+        #[prost(message, tag = "2")]
+        Change(super::ChangeFiles),
+        #[prost(message, tag = "3")]
+        Search(super::SearchFiles),
     }
 }
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct FileResult {
-    #[prost(oneof = "file_result::Result", tags = "1")]
+    #[prost(oneof = "file_result::Result", tags = "1, 2, 3, 4")]
     pub result: ::core::option::Option<file_result::Result>,
 }
 /// Nested message and enum types in `FileResult`.
 pub mod file_result {
-    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
     pub enum Result {
         #[prost(message, tag = "1")]
         Read(super::FileContent),
+        #[prost(message, tag = "2")]
+        Changes(super::FileChanges),
+        #[prost(message, tag = "3")]
+        Search(super::SearchResults),
+        #[prost(message, tag = "4")]
+        Refusal(super::FileRefusal),
     }
+}
+/// How much text a result may quote.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct QuoteLimits {
+    /// Shown of any one line.
+    #[prost(uint32, tag = "1")]
+    pub line_bytes: u32,
+    /// Shown in all.
+    #[prost(uint32, tag = "2")]
+    pub page_bytes: u32,
+    /// Sent on each side of what is shown, so that a secret that straddles a cut can be recognised.
+    #[prost(uint32, tag = "3")]
+    pub overlap_bytes: u32,
+}
+/// Lines of files, not yet masked. The receiver finds secrets in whole passages, and shows only the lines.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Quote {
+    /// Unbroken stretches of a file's text. UTF-16 has become UTF-8; other bytes are as they are stored.
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    pub passages: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
+    #[prost(message, repeated, tag = "2")]
+    pub lines: ::prost::alloc::vec::Vec<QuotedLine>,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct QuotedLine {
+    /// Where the text lies, without its line ending.
+    #[prost(uint32, tag = "1")]
+    pub passage: u32,
+    #[prost(uint32, tag = "2")]
+    pub start: u32,
+    #[prost(uint32, tag = "3")]
+    pub end: u32,
+    /// From 1; or from -1 backwards, at the end of a file that is too large to count.
+    #[prost(sint64, tag = "4")]
+    pub number: i64,
+    #[prost(enumeration = "LineRole", tag = "5")]
+    pub role: i32,
+    /// The line is longer than what is shown, on that side.
+    #[prost(bool, tag = "6")]
+    pub clipped_start: bool,
+    #[prost(bool, tag = "7")]
+    pub clipped_end: bool,
+    /// It is the file's last, and has no line ending.
+    #[prost(bool, tag = "8")]
+    pub unterminated: bool,
+    /// Set on the first line of each hunk of a diff.
+    #[prost(message, optional, tag = "9")]
+    pub hunk: ::core::option::Option<HunkHeader>,
+}
+/// The four numbers between `@@` and `@@`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct HunkHeader {
+    #[prost(uint64, tag = "1")]
+    pub old_start: u64,
+    #[prost(uint64, tag = "2")]
+    pub old_lines: u64,
+    #[prost(uint64, tag = "3")]
+    pub new_start: u64,
+    #[prost(uint64, tag = "4")]
+    pub new_lines: u64,
+}
+/// A failure that comes with something to look at. Nothing was changed.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct FileRefusal {
+    /// Quotes nothing from the file.
+    #[prost(string, tag = "1")]
+    pub reason: ::prost::alloc::string::String,
+    /// The nearest text, or the several places that match.
+    #[prost(message, optional, tag = "2")]
+    pub candidates: ::core::option::Option<Quote>,
+    /// Files with a name like the missing one, or the first entries of a directory.
+    #[prost(string, repeated, tag = "3")]
+    pub similar_files: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ReadFile {
     #[prost(string, tag = "1")]
     pub path: ::prost::alloc::string::String,
+    /// The first line, from 1. A negative one counts from the end.
+    #[prost(sint64, tag = "2")]
+    pub offset: i64,
+    #[prost(uint32, tag = "3")]
+    pub limit: u32,
 }
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct FileContent {
     #[prost(string, tag = "1")]
     pub path: ::prost::alloc::string::String,
+    /// With every symbolic link followed.
+    #[prost(string, tag = "2")]
+    pub real_path: ::prost::alloc::string::String,
+    #[prost(uint64, tag = "3")]
+    pub size: u64,
+    /// Absent if counting would have meant reading a very large file.
+    #[prost(uint64, optional, tag = "4")]
+    pub total_lines: ::core::option::Option<u64>,
+    /// Then nothing is quoted.
+    #[prost(bool, tag = "5")]
+    pub binary: bool,
+    #[prost(message, optional, tag = "6")]
+    pub quote: ::core::option::Option<Quote>,
+    /// The offset of the first line after this page, if there is one.
+    #[prost(sint64, optional, tag = "7")]
+    pub next_offset: ::core::option::Option<i64>,
+}
+/// Changes every file that it names, or none.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ChangeFiles {
+    /// Work out the result, and write nothing.
+    #[prost(bool, tag = "4")]
+    pub preview: bool,
+    /// If there are any, the change is refused unless its fingerprint is one of them.
+    #[prost(string, repeated, tag = "5")]
+    pub expected_fingerprints: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Directories in which nothing may be changed, by whatever name it is reached.
+    #[prost(string, repeated, tag = "6")]
+    pub protected_directories: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(oneof = "change_files::Change", tags = "1, 2, 3")]
+    pub change: ::core::option::Option<change_files::Change>,
+}
+/// Nested message and enum types in `ChangeFiles`.
+pub mod change_files {
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum Change {
+        #[prost(message, tag = "1")]
+        Write(super::WriteFile),
+        #[prost(message, tag = "2")]
+        Replace(super::ReplaceText),
+        /// In the V4A format: `*** Begin Patch` and so on.
+        #[prost(string, tag = "3")]
+        Patch(::prost::alloc::string::String),
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct WriteFile {
+    #[prost(string, tag = "1")]
+    pub path: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub content: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReplaceText {
+    #[prost(string, tag = "1")]
+    pub path: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub old_text: ::prost::alloc::string::String,
+    #[prost(string, tag = "3")]
+    pub new_text: ::prost::alloc::string::String,
+    /// Without it, several matches are refused.
+    #[prost(bool, tag = "4")]
+    pub all: bool,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct FileChanges {
+    #[prost(message, repeated, tag = "1")]
+    pub files: ::prost::alloc::vec::Vec<FileChange>,
+    /// A hash of the files' real paths and their contents before the change. It binds a change to its preview.
+    #[prost(string, tag = "2")]
+    pub fingerprint: ::prost::alloc::string::String,
+    /// Places in which text was replaced.
+    #[prost(uint64, tag = "3")]
+    pub replacements: u64,
+    /// What was forgiven in matching, and metadata that could not be kept.
+    #[prost(string, repeated, tag = "4")]
+    pub notes: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct FileChange {
+    #[prost(string, tag = "1")]
+    pub path: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub real_path: ::prost::alloc::string::String,
+    #[prost(enumeration = "ChangeKind", tag = "3")]
+    pub kind: i32,
+    /// Of the new content, which was read back unless this is a preview.
+    #[prost(uint64, tag = "4")]
+    pub size: u64,
+    #[prost(string, tag = "5")]
+    pub sha256: ::prost::alloc::string::String,
+    #[prost(bool, tag = "6")]
+    pub directories_created: bool,
+    /// The lines of a unified diff. Absent if either side is binary or too large to compare.
+    #[prost(message, optional, tag = "7")]
+    pub diff: ::core::option::Option<Quote>,
+    /// The diff has more lines than are quoted.
+    #[prost(bool, tag = "8")]
+    pub diff_truncated: bool,
+    /// The path that a moved file had.
+    #[prost(string, tag = "9")]
+    pub moved_from: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SearchFiles {
+    /// A regular expression, or a glob for SEARCH_MODE_NAMES.
+    #[prost(string, tag = "1")]
+    pub pattern: ::prost::alloc::string::String,
+    /// A directory or a file.
+    #[prost(string, tag = "2")]
+    pub path: ::prost::alloc::string::String,
+    #[prost(enumeration = "SearchMode", tag = "3")]
+    pub mode: i32,
+    /// Only files whose name, or path below `path`, matches. Empty means all.
+    #[prost(string, tag = "4")]
+    pub file_glob: ::prost::alloc::string::String,
+    /// In matching lines for SEARCH_MODE_LINES, and otherwise in files.
+    #[prost(uint64, tag = "5")]
+    pub offset: u64,
+    #[prost(uint32, tag = "6")]
+    pub limit: u32,
+    /// Lines to quote on each side of a match.
+    #[prost(uint32, tag = "7")]
+    pub context: u32,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SearchResults {
+    /// What was searched, as an absolute path.
+    #[prost(string, tag = "1")]
+    pub path: ::prost::alloc::string::String,
+    /// This page, in the order of the paths.
+    #[prost(message, repeated, tag = "2")]
+    pub files: ::prost::alloc::vec::Vec<FoundFile>,
+    #[prost(uint64, tag = "3")]
+    pub total_files: u64,
+    /// Zero for the modes that do not count lines.
+    #[prost(uint64, tag = "4")]
+    pub total_lines: u64,
+    #[prost(uint64, optional, tag = "5")]
+    pub next_offset: ::core::option::Option<u64>,
+    /// Files and directories that could not be read, and why the first could not.
+    #[prost(uint64, tag = "6")]
+    pub unreadable: u64,
+    #[prost(string, tag = "7")]
+    pub unreadable_example: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct FoundFile {
+    #[prost(string, tag = "1")]
+    pub path: ::prost::alloc::string::String,
+    #[prost(uint64, tag = "2")]
+    pub matching_lines: u64,
+    #[prost(message, optional, tag = "3")]
+    pub quote: ::core::option::Option<Quote>,
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum LineRole {
+    Plain = 0,
+    Match = 1,
+    Removed = 2,
+    Added = 3,
+}
+impl LineRole {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Plain => "LINE_ROLE_PLAIN",
+            Self::Match => "LINE_ROLE_MATCH",
+            Self::Removed => "LINE_ROLE_REMOVED",
+            Self::Added => "LINE_ROLE_ADDED",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "LINE_ROLE_PLAIN" => Some(Self::Plain),
+            "LINE_ROLE_MATCH" => Some(Self::Match),
+            "LINE_ROLE_REMOVED" => Some(Self::Removed),
+            "LINE_ROLE_ADDED" => Some(Self::Added),
+            _ => None,
+        }
+    }
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum ChangeKind {
+    Unchanged = 0,
+    Created = 1,
+    Modified = 2,
+    Deleted = 3,
+}
+impl ChangeKind {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unchanged => "CHANGE_KIND_UNCHANGED",
+            Self::Created => "CHANGE_KIND_CREATED",
+            Self::Modified => "CHANGE_KIND_MODIFIED",
+            Self::Deleted => "CHANGE_KIND_DELETED",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "CHANGE_KIND_UNCHANGED" => Some(Self::Unchanged),
+            "CHANGE_KIND_CREATED" => Some(Self::Created),
+            "CHANGE_KIND_MODIFIED" => Some(Self::Modified),
+            "CHANGE_KIND_DELETED" => Some(Self::Deleted),
+            _ => None,
+        }
+    }
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum SearchMode {
+    /// Quote the lines that match.
+    Lines = 0,
+    /// List the files that have a match.
+    Files = 1,
+    /// Count each file's matching lines.
+    Count = 2,
+    /// List the files whose name matches.
+    Names = 3,
+}
+impl SearchMode {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Lines => "SEARCH_MODE_LINES",
+            Self::Files => "SEARCH_MODE_FILES",
+            Self::Count => "SEARCH_MODE_COUNT",
+            Self::Names => "SEARCH_MODE_NAMES",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "SEARCH_MODE_LINES" => Some(Self::Lines),
+            "SEARCH_MODE_FILES" => Some(Self::Files),
+            "SEARCH_MODE_COUNT" => Some(Self::Count),
+            "SEARCH_MODE_NAMES" => Some(Self::Names),
+            _ => None,
+        }
+    }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct DescribeRequest {}
@@ -1784,6 +2128,7 @@ pub struct ListJobsResponse {
     #[prost(message, repeated, tag = "1")]
     pub jobs: ::prost::alloc::vec::Vec<Job>,
 }
+/// A job on one target. A command that went to several has one id on all, and `ID@TARGET` names one of them.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Job {
     #[prost(string, tag = "1")]
@@ -2324,10 +2669,14 @@ pub mod controller_client {
                 .insert(GrpcMethod::new("posel.v1.Controller", "WriteJob"));
             self.inner.unary(req, path, codec).await
         }
+        /// Kills the job's whole tree on each of its targets, and returns their states after that.
         pub async fn kill_job(
             &mut self,
             request: impl tonic::IntoRequest<super::KillJobRequest>,
-        ) -> std::result::Result<tonic::Response<super::Job>, tonic::Status> {
+        ) -> std::result::Result<
+            tonic::Response<super::ListJobsResponse>,
+            tonic::Status,
+        > {
             self.inner
                 .ready()
                 .await
@@ -2498,10 +2847,14 @@ pub mod controller_server {
             &self,
             request: tonic::Request<super::WriteJobRequest>,
         ) -> std::result::Result<tonic::Response<super::Done>, tonic::Status>;
+        /// Kills the job's whole tree on each of its targets, and returns their states after that.
         async fn kill_job(
             &self,
             request: tonic::Request<super::KillJobRequest>,
-        ) -> std::result::Result<tonic::Response<super::Job>, tonic::Status>;
+        ) -> std::result::Result<
+            tonic::Response<super::ListJobsResponse>,
+            tonic::Status,
+        >;
         async fn list_targets(
             &self,
             request: tonic::Request<super::ListTargetsRequest>,
@@ -3148,7 +3501,7 @@ pub mod controller_server {
                         T: Controller,
                     > tonic::server::UnaryService<super::KillJobRequest>
                     for KillJobSvc<T> {
-                        type Response = super::Job;
+                        type Response = super::ListJobsResponse;
                         type Future = BoxFuture<
                             tonic::Response<Self::Response>,
                             tonic::Status,
