@@ -1,0 +1,69 @@
+use crate::{JobRow, OutputRow, SessionRow, Store, StoreError};
+
+/// The right to append to a session, until somebody takes it.
+#[derive(Debug, Clone)]
+pub struct Lease {
+    pub session: String,
+    pub epoch: i64,
+}
+
+impl Lease {
+    /// The lease of a new session, whose first append starts with [`Write::Session`].
+    pub fn first(session: String) -> Self {
+        Self { session, epoch: 1 }
+    }
+}
+
+/// One part of an append.
+#[derive(Debug)]
+pub enum Write {
+    Session(SessionRow),
+    Status(&'static str),
+    Event { position: u64, body: String },
+    Output(OutputRow),
+    Job(JobRow),
+}
+
+impl Store {
+    /// Makes all of `writes` durable, or none of them.
+    pub async fn append(&self, lease: &Lease, now_ms: i64, writes: &[Write]) -> Result<(), StoreError> {
+        let (_turn, mut transaction) = self.begin().await?;
+        let connection = &mut *transaction;
+        if !matches!(writes.first(), Some(Write::Session(_))) {
+            // The update also locks the row, so that a takeover waits for this transaction.
+            let fence = sqlx::query("UPDATE sessions SET updated_ms = $1 WHERE id = $2 AND epoch = $3");
+            let fence = fence.bind(now_ms).bind(&lease.session).bind(lease.epoch).execute(&mut *connection).await?;
+            if fence.rows_affected() == 0 {
+                return Err(StoreError::Fenced);
+            }
+        }
+        for write in writes {
+            match write {
+                Write::Session(row) => row.insert(lease, connection).await?,
+                Write::Status(status) => {
+                    let update = sqlx::query("UPDATE sessions SET status = $1 WHERE id = $2");
+                    update.bind(*status).bind(&lease.session).execute(&mut *connection).await?;
+                }
+                Write::Event { position, body } => {
+                    let insert = sqlx::query("INSERT INTO events (session, position, body) VALUES ($1, $2, $3)");
+                    insert
+                        .bind(&lease.session)
+                        .bind(position.cast_signed())
+                        .bind(body)
+                        .execute(&mut *connection)
+                        .await?;
+                }
+                Write::Output(row) => row.insert(&lease.session, connection).await?,
+                Write::Job(row) => row.upsert(connection).await?,
+            }
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// The bodies of a session's events after a position, in order.
+    pub async fn events(&self, session: &str, after: u64) -> Result<Vec<String>, StoreError> {
+        let query =
+            sqlx::query_scalar("SELECT body FROM events WHERE session = $1 AND position > $2 ORDER BY position");
+        Ok(query.bind(session).bind(i64::try_from(after).unwrap_or(i64::MAX)).fetch_all(&self.pool).await?)
+    }
+}
