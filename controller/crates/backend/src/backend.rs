@@ -16,6 +16,16 @@ pub trait Backend: Send + Sync {
 
     /// Gives up the machine that `connect` made for an ad-hoc target.
     async fn release(&self, _dial: &Dial) {}
+
+    /// Whether its machines are made from the target's settings, as containers and sandboxes are.
+    fn makes_machines(&self) -> bool {
+        false
+    }
+
+    /// Whether a worker that it starts is the one that this `posel` carries.
+    fn supplies_worker(&self) -> bool {
+        true
+    }
 }
 
 /// Everything that is needed to reach one target.

@@ -3,5 +3,13 @@
 //! A back end provisions, connects and releases. It knows nothing of what runs over the stream.
 
 mod backend;
+mod backends;
+mod carried;
+mod launch;
+mod link;
+mod local;
+mod settings;
 
 pub use backend::{Backend, ByteStream, ConnectError, Dial, Operator};
+pub use link::{Link, Links};
+pub use settings::Settings;

@@ -1,0 +1,40 @@
+use posel_proto::PROTOCOL_MAJOR;
+use sha2::{Digest, Sha256};
+
+use crate::{Dial, Settings};
+
+/// Which worker to find or start on a machine.
+pub(crate) struct Launch {
+    /// The same for every controller of one store, and different for each of its targets.
+    pub identity: String,
+    idle_seconds: u64,
+}
+
+impl Launch {
+    pub fn new(settings: &Settings, dial: &Dial) -> Self {
+        Self::of(&[&settings.store_id, &dial.name], dial.settings.lifetime_seconds)
+    }
+
+    pub fn of(identity: &[&str], idle_seconds: u64) -> Self {
+        let protocol = PROTOCOL_MAJOR.to_string();
+        // A worker that may not be idle at all would be gone before its first link.
+        Self { identity: fingerprint(identity.iter().copied().chain([&*protocol])), idle_seconds: idle_seconds.max(1) }
+    }
+
+    /// The flags that the worker's `bridge`, `start` and `serve` share.
+    pub fn arguments(&self, build: &str) -> Vec<String> {
+        ["--identity", &self.identity, "--build", build, "--idle", &self.idle_seconds.to_string()]
+            .map(String::from)
+            .into()
+    }
+}
+
+/// A short name for a list of texts, in lower-case hex.
+pub(crate) fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+    let mut digest = Sha256::new();
+    for part in parts {
+        digest.update(part);
+        digest.update([0]);
+    }
+    hex::encode(&digest.finalize()[..8])
+}
