@@ -1,1 +1,63 @@
-fn main() {}
+//! The `posel` command: arguments, rendering and prompts. It speaks only the Controller API.
+
+mod client;
+mod commands;
+mod error;
+mod keyboard;
+mod prompt;
+mod render;
+mod session;
+mod stdin;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::client::Context;
+use crate::error::{Error, Result, SUCCESS};
+
+const EXAMPLES: &str = "\
+Examples:
+  posel exec -- uname -a                              run a command on this machine
+  posel exec --on @web -- uptime                      on a group, with identical answers folded
+  posel run --on @web 'find out why disks are filling'
+  posel run --continue                                go on with the last session
+
+Results go to stdout and progress to stderr. Bad usage or configuration exits 2.";
+
+/// An AI agent for a fleet of machines
+#[derive(Parser)]
+#[command(name = "posel", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(flatten)]
+    options: client::Options,
+    #[command(subcommand)]
+    command: Option<commands::Command>,
+}
+
+fn main() -> ExitCode {
+    ExitCode::from(run(Cli::parse()).unwrap_or_else(|error| {
+        if !matches!(error, Error::OutputClosed) {
+            render::screen::error(&error.to_string());
+        }
+        error.exit_status()
+    }))
+}
+
+fn run(cli: Cli) -> Result<u8> {
+    let Some(command) = cli.command else {
+        Cli::command().print_help().map_err(Error::io("print the help"))?;
+        return Ok(SUCCESS);
+    };
+    // Commands render on this thread, and block while a reader is slow. An embedded controller and the
+    // signal handlers go on meanwhile, on the runtime's own threads.
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(Error::io("start"))?;
+    let status = runtime.block_on(async {
+        let context = Context::new(cli.options);
+        let status = command.run(&context).await;
+        context.close().await;
+        status
+    });
+    runtime.shutdown_background();
+    status
+}

@@ -1,0 +1,149 @@
+//! Reaching a controller: the one that is named, else the profile's `posel serve`, else one in this process.
+
+mod daemon;
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use hyper_util::rt::TokioIo;
+use posel_config::Profile;
+use posel_controller::Controller;
+use posel_proto::controller_client::ControllerClient;
+use posel_proto::{Caller, MAX_MESSAGE_BYTES, WINDOW_BYTES};
+use tokio::net::UnixStream;
+use tokio::sync::OnceCell;
+use tonic::body::Body;
+use tonic::codegen::{StdError, http};
+use tonic::transport::{Channel, Endpoint};
+use tower::util::BoxCloneSyncService;
+use tower::{Service, ServiceExt};
+
+use crate::error::{Error, Result, root_cause};
+use crate::keyboard;
+use crate::render::screen;
+
+pub type Client = ControllerClient<Transport>;
+type Transport = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tonic::Status>;
+
+/// The options that every command takes.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Options {
+    /// The profile to use, in place of the default one
+    #[arg(short, long, global = true, env = "POSEL_PROFILE", value_name = "NAME")]
+    pub profile: Option<String>,
+    /// The controller to use, as unix:PATH [default: the profile's `posel serve`, else a built-in one]
+    #[arg(long, global = true, env = "POSEL_CONTROLLER", value_name = "URL")]
+    pub controller: Option<String>,
+    /// An Ansible inventory, or hosts with commas (`web1,web2,`), in place of the profile's; repeatable
+    #[arg(short, long, global = true, value_name = "INVENTORY")]
+    pub inventory: Vec<String>,
+}
+
+/// What a command gets to work with. Nothing is opened until it is asked for.
+pub struct Context {
+    pub options: Options,
+    own_controller: OnceCell<Controller>,
+}
+
+impl Context {
+    pub fn new(options: Options) -> Self {
+        Self { options, own_controller: OnceCell::new() }
+    }
+
+    pub fn profile(&self) -> Result<Profile> {
+        Profile::locate(self.options.profile.as_deref()).map_err(Error::usage)
+    }
+
+    pub async fn client(&self) -> Result<Client> {
+        match self.running_controller().await? {
+            Some(client) => Ok(client),
+            None => Ok(client_over(self.own_controller().await?.embedded())),
+        }
+    }
+
+    /// A controller that outlives this process: the profile's `posel serve` is started if there is none.
+    pub async fn lasting_client(&self) -> Result<Client> {
+        match self.running_controller().await? {
+            Some(client) => Ok(client),
+            None => Ok(client_over(daemon::start(&self.profile()?).await?)),
+        }
+    }
+
+    /// The controller inside this process.
+    pub async fn own_controller(&self) -> Result<&Controller> {
+        let open = || async {
+            let controller = Controller::open(self.profile()?)
+                .await
+                .map_err(|error| if error.is_usage() { Error::usage(error) } else { Error::failed(error) })?;
+            controller.notices().iter().for_each(|notice| screen::warning(notice));
+            Ok(controller)
+        };
+        self.own_controller.get_or_try_init(open).await
+    }
+
+    pub fn caller(&self) -> Caller {
+        let entry = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Bytes::from([name.as_bytes(), b"=", value.as_bytes()].concat())
+        };
+        Caller {
+            directory: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+            environment: std::env::vars_os().map(entry).collect(),
+            interactive: keyboard::is_attended(),
+            inventory: self.options.inventory.iter().map(|source| absolute_if_path(source)).collect(),
+        }
+    }
+
+    pub async fn close(self) {
+        if let Some(controller) = self.own_controller.into_inner() {
+            controller.close().await;
+        }
+    }
+
+    async fn running_controller(&self) -> Result<Option<Client>> {
+        let Some(url) = self.options.controller.as_deref().filter(|url| !url.is_empty()) else {
+            let socket = self.profile()?.socket_path();
+            // A socket that refuses was left by a controller that was killed.
+            return Ok(if socket.exists() { connect_unix(socket).await.ok().map(client_over) } else { None });
+        };
+        let Some(path) = url.strip_prefix("unix://").or_else(|| url.strip_prefix("unix:")) else {
+            return Err(Error::Usage(format!("`{url}` is not a controller's address: write unix:PATH")));
+        };
+        let channel = connect_unix(path.into())
+            .await
+            .map_err(|error| Error::Usage(format!("cannot reach the controller at {url}: {}", root_cause(&error))))?;
+        Ok(Some(client_over(channel)))
+    }
+}
+
+/// A `posel serve` has a directory of its own.
+fn absolute_if_path(source: &str) -> String {
+    match std::path::absolute(source) {
+        Ok(path) if !source.contains(',') || Path::new(source).exists() => path.to_string_lossy().into_owned(),
+        _ => source.to_owned(),
+    }
+}
+
+async fn connect_unix(path: PathBuf) -> Result<Channel, tonic::transport::Error> {
+    let connector = tower::service_fn(move |_| {
+        let path = path.clone();
+        async move { UnixStream::connect(path).await.map(TokioIo::new) }
+    });
+    // The connection's window is the larger, so that a stream that nobody reads cannot hold up a cancel.
+    Endpoint::from_static("http://posel")
+        .initial_stream_window_size(WINDOW_BYTES / 4)
+        .initial_connection_window_size(WINDOW_BYTES)
+        .connect_with_connector(connector)
+        .await
+}
+
+fn client_over<S>(service: S) -> Client
+where
+    S: Service<http::Request<Body>, Response = http::Response<Body>> + Clone + Send + Sync + 'static,
+    S::Error: Into<StdError>,
+    S::Future: Send + 'static,
+{
+    let transport = Transport::new(service.map_err(|error| tonic::Status::from_error(error.into())));
+    ControllerClient::new(transport).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}

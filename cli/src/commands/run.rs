@@ -1,0 +1,121 @@
+use clap::builder::NonEmptyStringValueParser;
+use posel_proto::RunRequest;
+use posel_proto::run_request::Resume;
+
+use crate::client::Context;
+use crate::error::{Error, Result, SUCCESS};
+use crate::render::View;
+use crate::render::fleet::{Fleet, Layout};
+use crate::render::json::EventLines;
+use crate::render::screen::{self, STDOUT};
+use crate::render::transcript::{Mode, Transcript};
+use crate::session::Session;
+use crate::stdin;
+
+const EXAMPLES: &str = "\
+Examples:
+  posel run 'why is this machine slow?' --read-only
+  posel run --on @web 'rotate the nginx logs' --verify 'test ! -s /var/log/nginx/access.log'
+  posel run - --json < task.md
+  posel run --continue 'now do the same for the database'
+
+Exits 0 if the run completed, and 1 if not. In a pipe, stdout gets the answer alone.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// What to do; `-` reads it from stdin
+    #[arg(required_unless_present_any = ["resume", "latest"])]
+    task: Option<String>,
+    /// The agent's default targets, and the only ones that it may use
+    #[arg(long, value_name = "SELECTOR", value_parser = NonEmptyStringValueParser::new())]
+    on: Option<String>,
+    /// Only these toolsets, with commas
+    #[arg(short, long, value_delimiter = ',')]
+    toolsets: Vec<String>,
+    /// The model, in place of the profile's
+    #[arg(short, long)]
+    model: Option<String>,
+    /// A command that must pass on every target once the agent is done; repeatable
+    #[arg(long, value_name = "COMMAND")]
+    verify: Vec<String>,
+    /// Refuse all that is not known to be read-only
+    #[arg(long)]
+    read_only: bool,
+    /// Approve the commands that match this pattern; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    allow: Vec<String>,
+    /// Approve all that no rule denies
+    #[arg(short, long)]
+    yes: bool,
+    /// Stop after this many replies of the model
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_turns: Option<u32>,
+    /// Go on with this session
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    resume: Option<String>,
+    /// Go on with the session that was last active
+    #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
+    latest: bool,
+    /// Print the session's id and leave it running, in a `posel serve` that is started if need be
+    #[arg(long)]
+    detach: bool,
+    /// Print a line of JSON for each event
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub async fn run(self, context: &Context) -> Result<u8> {
+        let task = self.task.map(stdin::or_argument).transpose()?.unwrap_or_default();
+        let resume = self.resume.map(Resume::Session).or(self.latest.then_some(Resume::Latest(true)));
+        if resume.is_none() && task.trim().is_empty() {
+            return Err(Error::usage("the task is empty"));
+        }
+        let mut caller = context.caller();
+        caller.interactive &= !self.detach;
+        let interactive = caller.interactive;
+        let request = RunRequest {
+            caller: Some(caller),
+            task,
+            resume,
+            on: self.on.unwrap_or_default(),
+            toolsets: self.toolsets,
+            model: self.model.unwrap_or_default(),
+            verify: self.verify,
+            read_only: self.read_only,
+            allow: self.allow,
+            yes: self.yes,
+            detach: self.detach,
+            max_turns: self.max_turns,
+        };
+        if self.detach {
+            return detach(context, request, self.json).await;
+        }
+        let client = context.client().await?;
+        let session = Session::start(&client, client.clone().run(request)).await?;
+        let mut view = view(&session, self.json, Mode::Running);
+        Ok(session.follow(view.as_mut(), interactive).await?.exit_status())
+    }
+}
+
+/// The view for a session of any kind.
+pub fn view(session: &Session, json: bool, mode: Mode) -> Box<dyn View> {
+    match session.kind() {
+        _ if json => Box::new(EventLines::default()),
+        "exec" if mode != Mode::Reading => Box::new(Fleet::new(Layout::Folded)),
+        _ => Box::new(Transcript::new(mode)),
+    }
+}
+
+async fn detach(context: &Context, request: RunRequest, json: bool) -> Result<u8> {
+    let client = context.lasting_client().await?;
+    let session = Session::watch(&client, client.clone().run(request)).await?;
+    if json {
+        EventLines::default().show(session.first_event())?;
+    } else {
+        STDOUT.line(session.id())?;
+        screen::progress(&format!("To follow it: posel sessions attach {}", session.id()));
+    }
+    Ok(SUCCESS)
+}

@@ -1,0 +1,148 @@
+//! A tool call in a transcript: its heading, its output while it runs, and its result.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use posel_proto::{OutputEvent, ToolCallEvent, ToolResultEvent};
+use serde_json::Value;
+
+use super::screen::{self, LiveLine};
+use super::style::{self, ACCENT, BAD, BOLD, DIM, paint};
+use super::{json, text};
+
+const LIVE_LINES: usize = 6;
+/// Only the end of a chunk can be among the live lines.
+const LIVE_BYTES: usize = 4096;
+const RESULT_LINES: usize = 8;
+const DIFF_LINES: usize = 60;
+/// The arguments that say most about a call, best first.
+const TELLING_ARGUMENTS: [&str; 7] = ["command", "pattern", "path", "query", "url", "goal", "action"];
+
+/// How much of a call is shown.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    Whole,
+    /// A few lines, each of at most this many columns.
+    Brief(usize),
+}
+
+impl Extent {
+    fn clip(self, line: &str, indent: usize) -> String {
+        match self {
+            Self::Whole => line.to_owned(),
+            Self::Brief(columns) => text::clip(line, columns.saturating_sub(indent)),
+        }
+    }
+
+    /// The first and last lines of a text, indented.
+    fn excerpt(self, body: &str, most: usize, paint_line: impl Fn(&str) -> String) -> Vec<String> {
+        let body = text::clean(body);
+        let lines: Vec<&str> = body.trim_end().lines().collect();
+        let show = |line: &&str| format!("  {}", paint_line(&self.clip(line, 2)));
+        if matches!(self, Self::Whole) || lines.len() <= most + 1 {
+            return lines.iter().map(show).collect();
+        }
+        let gap = paint(DIM, format!("  … {} more lines", lines.len() - most));
+        let (head, tail) = (&lines[..most / 2], &lines[lines.len() - most / 2..]);
+        head.iter().map(show).chain([gap]).chain(tail.iter().map(show)).collect()
+    }
+}
+
+pub struct Call {
+    pub heading: String,
+    tool: String,
+    targets: usize,
+    ended: usize,
+    started: Instant,
+    /// The last lines of output, each with its target. A target's line grows until it ends.
+    tail: VecDeque<(String, Vec<u8>)>,
+}
+
+impl Call {
+    pub fn new(call: &ToolCallEvent, extent: Extent) -> Self {
+        let tool = text::one_line(&call.tool);
+        let place = match call.targets.len() {
+            0 => String::new(),
+            1 => format!(" on {}", text::selector(&call.targets)),
+            count => format!(" on {} ({count})", extent.clip(&text::selector(&call.targets), 40)),
+        };
+        let subject = extent.clip(&subject(&json::parse(&call.arguments), extent), 0);
+        let heading = format!("{} {}{}  {subject}", paint(ACCENT, "●"), paint(BOLD, &tool), paint(ACCENT, place));
+        let heading = heading.trim_end().to_owned();
+        Self { heading, tool, targets: call.targets.len(), ended: 0, started: Instant::now(), tail: VecDeque::new() }
+    }
+
+    pub fn output(&mut self, chunk: &OutputEvent) {
+        let recent = &chunk.data[chunk.data.len().saturating_sub(LIVE_BYTES)..];
+        for piece in recent.split_inclusive(|&byte| byte == b'\n') {
+            match self.tail.iter_mut().rfind(|(target, _)| *target == chunk.target) {
+                Some((_, line)) if !line.ends_with(b"\n") => {
+                    line.extend_from_slice(piece);
+                    line.drain(..line.len().saturating_sub(LIVE_BYTES));
+                }
+                _ => self.tail.push_back((chunk.target.clone(), piece.to_vec())),
+            }
+            if self.tail.len() > LIVE_LINES {
+                self.tail.pop_front();
+            }
+        }
+    }
+
+    pub fn target_ended(&mut self) {
+        self.ended += 1;
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = LiveLine> {
+        let several = self.targets > 1;
+        let line = move |(target, line): &(String, Vec<u8>)| {
+            let prefix = if several { format!("{}: ", text::one_line(target)) } else { String::new() };
+            (DIM, format!("  {prefix}{}", text::clean(line).trim_end()))
+        };
+        let done = if several { format!(" · {}/{} done", self.ended, self.targets) } else { String::new() };
+        self.tail.iter().map(line).chain([(ACCENT, format!("{} · {}{done}", screen::spinner(self.started), self.tool))])
+    }
+}
+
+fn subject(arguments: &Value, extent: Extent) -> String {
+    let telling = TELLING_ARGUMENTS.iter().find_map(|name| arguments.get(name)?.as_str());
+    match (telling, extent) {
+        (Some(subject), Extent::Whole) => text::visible(subject),
+        (Some(subject), Extent::Brief(_)) => text::one_line(subject),
+        (None, _) if arguments.as_object().is_some_and(|all| all.is_empty()) => String::new(),
+        (None, _) => text::one_line(&arguments.to_string()),
+    }
+}
+
+/// The lines that go under a call's heading. A fan-out has a part for each distinct result.
+pub fn result_lines(done: &ToolResultEvent, extent: Extent) -> Vec<String> {
+    let result = json::parse(&done.result);
+    let Some(parts) = result
+        .get("results")
+        .and_then(Value::as_array)
+        .filter(|parts| parts.iter().all(|part| part.get("targets").is_some()))
+    else {
+        return part_lines(&result, extent);
+    };
+    let named = |part: &Value| {
+        let targets = text::one_line(part["targets"].as_str().unwrap_or_default());
+        [format!("  {}", paint(ACCENT, extent.clip(&targets, 3) + ":"))].into_iter().chain(part_lines(part, extent))
+    };
+    parts.iter().flat_map(named).collect()
+}
+
+fn part_lines(part: &Value, extent: Extent) -> Vec<String> {
+    let field = |name| part.get(name).and_then(Value::as_str);
+    let dim = |line: &str| paint(DIM, line);
+    let mut lines = match (field("diff"), field("output").or(field("content"))) {
+        (Some(diff), _) => extent.excerpt(diff, DIFF_LINES, style::diff_line),
+        (None, Some(output)) => extent.excerpt(output, RESULT_LINES, dim),
+        (None, None) if field("error").is_some() => Vec::new(),
+        (None, None) => extent.excerpt(&part.to_string(), RESULT_LINES, dim),
+    };
+    let exit =
+        part.get("exit_code").and_then(Value::as_i64).filter(|&code| code != 0).map(|code| format!("exit {code}"));
+    let outcome = field("outcome").filter(|&outcome| outcome != "ok" && (outcome != "failed" || exit.is_none()));
+    let trouble: Vec<&str> = [outcome, exit.as_deref(), field("error")].into_iter().flatten().collect();
+    lines.extend(Extent::Whole.excerpt(&trouble.join(": "), RESULT_LINES, |line| paint(BAD, line)));
+    lines
+}

@@ -1,0 +1,65 @@
+//! Sending stdin to the targets of an `exec`.
+
+use std::io::{self, IsTerminal};
+
+use posel_proto::SessionInput;
+use tokio::sync::{mpsc, oneshot};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::client::Client;
+use crate::error::Error;
+use crate::stdin;
+
+pub struct Forwarding {
+    begin: Option<oneshot::Sender<usize>>,
+    task: AbortOnDropHandle<Error>,
+}
+
+impl Forwarding {
+    pub fn spawn(mut client: Client, session: String) -> Self {
+        let (begin, targets) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            let (sender, messages) = mpsc::channel(1);
+            // A command that has ended takes no more input. That is no fault, and other faults show in its result.
+            let send = async {
+                let _ = client.send_input(ReceiverStream::new(messages)).await;
+                std::future::pending().await
+            };
+            let feed = async {
+                // What is typed goes to one target only: nobody means to type into a fleet.
+                let wanted = !io::stdin().is_terminal() || targets.await == Ok(1);
+                match feed(&sender, session, wanted).await {
+                    Ok(()) => std::future::pending().await,
+                    Err(source) => Error::Io { action: "read stdin", source },
+                }
+            };
+            tokio::select! { never = send => never, error = feed => error }
+        });
+        Self { begin: Some(begin), task: AbortOnDropHandle::new(task) }
+    }
+
+    pub fn begin(&mut self, targets: usize) {
+        if let Some(begin) = self.begin.take() {
+            let _ = begin.send(targets);
+        }
+    }
+
+    /// Completes only if stdin cannot be read. No end of input is sent then, so a part is never taken for the whole.
+    pub async fn failure(&mut self) -> Error {
+        (&mut self.task).await.unwrap_or_else(Error::failed)
+    }
+}
+
+async fn feed(sender: &mpsc::Sender<SessionInput>, mut session: String, wanted: bool) -> io::Result<()> {
+    if wanted {
+        let mut chunks = stdin::chunks();
+        while let Some(data) = chunks.recv().await.transpose()? {
+            if sender.send(SessionInput { session: std::mem::take(&mut session), data, close: false }).await.is_err() {
+                return Ok(());
+            }
+        }
+    }
+    let _ = sender.send(SessionInput { session, close: true, ..Default::default() }).await;
+    Ok(())
+}
