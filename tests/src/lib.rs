@@ -1,1 +1,26 @@
-//! End-to-end tests and benchmarks, and their harness.
+//! The harness of the end-to-end tests and benchmarks. It drives the real binaries, and fakes only the model.
+//!
+//! A test makes a [`Rig`], scripts its model with [`Step`]s, runs `posel`, and asserts on the [`Output`], on
+//! the files, and on the [`Request`]s that the model got.
+
+#![allow(clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod binary;
+mod conformance;
+mod model;
+mod output;
+pub mod process;
+mod rig;
+mod running;
+mod terminal;
+mod wait;
+
+pub use binary::repository;
+pub use model::{Api, Request, ScriptedModel, Step};
+pub use output::{Output, assert_contains, json_lines};
+pub use process::Signal;
+pub use rig::Rig;
+pub use running::{Launch, Running};
+pub use serde_json::{Value, json};
+pub use terminal::Terminal;
+pub use wait::{DEADLINE, eventually, eventually_some, skip};
