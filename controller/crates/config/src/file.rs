@@ -9,14 +9,19 @@ use std::{
 
 use crate::{ConfigError, LineError};
 
-/// Reads a text file of at most `max_mib` MiB. A byte-order mark says which Unicode encoding it has, and is dropped.
-pub fn read_text(path: &Path, max_mib: u64) -> Result<String, ConfigError> {
+pub fn read_bytes(path: &Path, max_mib: u64) -> Result<Vec<u8>, ConfigError> {
     let limit = max_mib << 20;
     let mut bytes = Vec::new();
     File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)).map_err(ConfigError::io(path))?;
     if bytes.len() as u64 > limit {
         return Err(ConfigError::Invalid(format!("{} is larger than the limit of {max_mib} MiB", path.display())));
     }
+    Ok(bytes)
+}
+
+/// Reads a text file of at most `max_mib` MiB. A byte-order mark says which Unicode encoding it has, and is dropped.
+pub fn read_text(path: &Path, max_mib: u64) -> Result<String, ConfigError> {
+    let bytes = read_bytes(path, max_mib)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed || text.contains('\0') {
         let line = text.lines().take_while(|line| !line.contains(['\0', char::REPLACEMENT_CHARACTER])).count() + 1;

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::{ConfigError, Profile, dotenv, file};
+use crate::{ConfigError, Profile, VariableSource, dotenv, file};
 
 const MAX_MIB: u64 = 4;
 
@@ -21,8 +21,18 @@ impl Variables {
 
     /// The environment wins over `.env`, unless its value is empty.
     pub fn get(&self, name: &str) -> Option<String> {
-        let inherited = std::env::var(name).ok();
-        inherited.clone().filter(|value| !value.is_empty()).or_else(|| self.file.get(name).cloned()).or(inherited)
+        match self.source(name) {
+            VariableSource::Environment => std::env::var(name).ok(),
+            _ => self.file.get(name).cloned(),
+        }
+    }
+
+    pub fn source(&self, name: &str) -> VariableSource {
+        match std::env::var(name) {
+            Ok(value) if !value.is_empty() || !self.file.contains_key(name) => VariableSource::Environment,
+            _ if self.file.contains_key(name) => VariableSource::EnvFile,
+            _ => VariableSource::Unset,
+        }
     }
 
     /// The entries of `.env` as they are written there: the known secrets. [`Self::get`] gives the value in force.

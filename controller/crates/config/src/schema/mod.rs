@@ -20,9 +20,9 @@ pub use self::{agent::*, mcp::*, model::*, safety::*, target::*, tools::*};
 pub struct Config {
     pub model: ModelConfig,
     /// Named endpoints, for `model.provider`.
-    pub providers: IndexMap<String, ProviderConfig>,
+    pub providers: IndexMap<String, ModelConfig>,
     /// The same as a list, each with a `name`.
-    pub custom_providers: Vec<ProviderConfig>,
+    pub custom_providers: Vec<ModelConfig>,
     /// Tried in order when the main model fails.
     pub fallback_providers: Vec<ModelConfig>,
     pub auxiliary: AuxiliaryConfig,
@@ -59,6 +59,20 @@ impl Config {
     /// The allow list, or `None` for the default toolsets. As in Hermes, `platform_toolsets.cli` wins.
     pub fn allowed_toolsets(&self) -> Option<&[String]> {
         self.platform_toolsets.cli.as_deref().or(self.toolsets.as_deref())
+    }
+
+    /// Every model section, with its path in the file.
+    pub(crate) fn models(&self) -> Vec<(Vec<String>, &ModelConfig)> {
+        let path = |keys: &[&str]| keys.iter().map(|key| (*key).to_owned()).collect();
+        let mut models = vec![(path(&["model"]), &self.model)];
+        models.push((path(&["auxiliary", "compression"]), &self.auxiliary.compression));
+        models.extend(self.providers.iter().map(|(name, model)| (path(&["providers", name]), model)));
+        for (key, list) in
+            [("custom_providers", &self.custom_providers), ("fallback_providers", &self.fallback_providers)]
+        {
+            models.extend(list.iter().enumerate().map(|(index, model)| (path(&[key, &index.to_string()]), model)));
+        }
+        models
     }
 }
 

@@ -5,15 +5,15 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ModelConfig {
+    /// What an entry of `custom_providers` is called.
+    pub name: Option<String>,
     /// The model's name.
-    #[serde(alias = "model", alias = "name")]
     pub default: Option<String>,
     /// A built-in provider, a key of `providers`, `custom` or `auto`.
     pub provider: Option<String>,
     pub base_url: Option<String>,
     pub api_key: Option<String>,
     /// The variable that holds the key.
-    #[serde(alias = "api_key_env")]
     pub key_env: Option<String>,
     /// The wire protocol, such as `chat_completions` or `anthropic_messages`.
     pub api_mode: Option<String>,
@@ -21,35 +21,11 @@ pub struct ModelConfig {
     /// The most tokens in one reply.
     pub max_tokens: Option<u64>,
     /// Seconds for a whole request.
-    pub timeout: Option<u64>,
+    pub request_timeout_seconds: Option<f64>,
     /// Seconds that a stream may stay silent.
-    pub stale_timeout_seconds: Option<u64>,
-    #[serde(alias = "default_headers")]
+    pub stale_timeout_seconds: Option<f64>,
     pub extra_headers: IndexMap<String, String>,
     /// Fields added to every request.
-    pub extra_body: serde_json::Map<String, serde_json::Value>,
-}
-
-/// A named endpoint.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ProviderConfig {
-    pub name: Option<String>,
-    #[serde(alias = "api", alias = "url")]
-    pub base_url: Option<String>,
-    pub api_key: Option<String>,
-    /// The variable that holds the key.
-    #[serde(alias = "api_key_env")]
-    pub key_env: Option<String>,
-    #[serde(alias = "transport")]
-    pub api_mode: Option<String>,
-    /// The model to use when none is named.
-    #[serde(alias = "model")]
-    pub default_model: Option<String>,
-    pub context_length: Option<u64>,
-    pub request_timeout_seconds: Option<u64>,
-    pub stale_timeout_seconds: Option<u64>,
-    pub extra_headers: IndexMap<String, String>,
     pub extra_body: serde_json::Map<String, serde_json::Value>,
 }
 

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TargetConfig {
-    #[serde(alias = "env_type")]
     pub backend: BackendKind,
     /// Where sessions start, as a path on the target.
     #[serde(skip_serializing_if = "is_default")]

@@ -1,0 +1,145 @@
+//! What a Hermes user's file holds beyond Posel's schema. Sections are named by the type that they are read into.
+
+use crate::yaml::{Node, Value, boolean};
+
+/// Other spellings: the section, Posel's key, and the keys that stand for it when it is not given.
+const SPELLINGS: &[(&str, &str, &[&str])] = &[
+    ("Config", "fallback_providers", &["fallback_model"]),
+    ("ModelConfig", "default", &["model", "default_model", "defaultModel"]),
+    ("ModelConfig", "base_url", &["url", "api", "api_base", "baseUrl"]),
+    ("ModelConfig", "api_key", &["apiKey"]),
+    ("ModelConfig", "key_env", &["api_key_env", "keyEnv", "apiKeyEnv"]),
+    ("ModelConfig", "api_mode", &["transport", "apiMode"]),
+    ("ModelConfig", "context_length", &["contextLength"]),
+    ("ModelConfig", "request_timeout_seconds", &["timeout", "timeout_seconds"]),
+    ("ModelConfig", "extra_headers", &["default_headers"]),
+    ("TargetConfig", "backend", &["env_type"]),
+];
+
+/// Sections that may be one plain value, and the key that it stands for.
+const SHORTHANDS: &[(&str, &str)] =
+    &[("ModelConfig", "default"), ("ToolSearchConfig", "enabled"), ("SecretConfig", "on")];
+
+/// Keys that Posel has no use for. A key that the schema gains is no longer looked up here.
+const UNUSED: &[(&str, &str)] = &[
+    (
+        "Config",
+        "_config_version always_log_local attachments bedrock browser checkpoints clarify code_execution computer_use \
+         context context_file_max_chars credential_pool_strategies cron curator dashboard database delegation desktop \
+         discord display file_read_max_chars filter_silence_narration gateway goals group_sessions_per_user honcho \
+         hooks hooks_auto_accept human_delay image_gen kanban known_builtin_toolsets known_plugin_toolsets logging lsp \
+         matrix mattermost max_concurrent_sessions max_live_sessions mcp mcp_discovery_timeout memory moa \
+         model_aliases model_catalog monitoring multiplex_profiles network onboarding openrouter \
+         paste_collapse_char_threshold paste_collapse_threshold paste_collapse_threshold_fallback personalities \
+         platform_hints platforms plugins prefill_messages_file privacy profile_routes prompt_caching provider_routing \
+         proxy quick_commands require_mention reset_triggers runtime session_reset sessions signal skills slack \
+         smart_model_routing streaming stt stt_echo_transcripts telegram telemetry thread_sessions_per_user timezone \
+         tool_loop_guardrails tts unauthorized_dm_behavior updates vertex video_gen voice wake_word web whatsapp \
+         worktree x_search",
+    ),
+    (
+        "ModelConfig",
+        "auth_mode discover_models entra fallback_chain key_cmd models ollama_num_ctx openai_runtime \
+         persist_switch_by_default rateLimitDelay rate_limit_delay reasoning_effort session_affinity_header \
+         ssl_ca_cert ssl_verify streaming supports_vision",
+    ),
+    (
+        "AuxiliaryConfig",
+        "approval background_review curator flush_memories goal_judge kanban_decomposer mcp memory_query_rewrite \
+         moa_aggregator moa_reference monitor profile_describer session_search skills_hub title_generation \
+         transient_retries triage_specifier tts_audio_tags vision web_extract",
+    ),
+    (
+        "AgentConfig",
+        "clarify_timeout coding_context coding_instructions environment_hint environment_probe \
+         gateway_auto_continue_freshness gateway_notify_interval gateway_timeout gateway_timeout_warning \
+         image_input_mode intent_ack_continuation local_stream_stale_timeout max_verify_nudges \
+         parallel_tool_call_guidance personalities prefill_messages_file reasoning_overrides restart_drain_timeout \
+         service_tier task_completion_guidance tool_use_enforcement verbose verify_guidance verify_on_stop",
+    ),
+    (
+        "CompressionConfig",
+        "abort_on_summary_failure codex_app_server_auto codex_gpt55_autoraise codex_gpt55_autoraise_notice \
+         hygiene_hard_message_limit in_place summary_base_url summary_model summary_provider",
+    ),
+    (
+        "TargetConfig",
+        "auto_source_bashrc daemon_term_grace_seconds daytona_image docker_extra_args home_mode modal_image \
+         modal_mode persistent_shell sandbox_dir shell_init_files singularity_image sudo_password vercel_runtime",
+    ),
+    (
+        "PlatformToolsets",
+        "acp api_server bluebubbles cron dingtalk discord email feishu google_chat homeassistant matrix mattermost \
+         qqbot signal slack sms teams telegram webhook wecom wecom_callback weixin whatsapp whatsapp_cloud yuanbao",
+    ),
+    ("ToolSearchConfig", "defer listing listing_max_tokens threshold_pct"),
+    (
+        "McpServerConfig",
+        "client_cert client_key elicitation idle_timeout_seconds keepalive_interval lifecycle max_lifetime_seconds \
+         sampling skip_preflight ssl_verify",
+    ),
+    ("McpToolsConfig", "prompts"),
+    ("McpOauthConfig", "redirect_host redirect_uri timeout"),
+    ("ApprovalsConfig", "cron_mode destructive_slash_confirm mcp_reload_confirm"),
+    (
+        "SecurityConfig",
+        "acked_advisories allow_lazy_installs allow_private_urls tirith_enabled tirith_fail_open tirith_path \
+         tirith_timeout website_blocklist",
+    ),
+];
+
+/// Under `secrets`, Hermes configures password managers where Posel names variables.
+pub(crate) const SECRET_SOURCES: [&str; 4] = ["bitwarden", "command", "onepassword", "sources"];
+
+/// Back ends that Posel does not have.
+pub(crate) const OTHER_BACKENDS: [&str; 4] = ["daytona", "modal", "singularity", "vercel_sandbox"];
+
+/// Posel's key for another spelling of it.
+pub(crate) fn respell(section: &str, key: &str) -> Option<&'static str> {
+    SPELLINGS.iter().find(|(of, _, others)| *of == section && others.contains(&key)).map(|(_, ours, _)| *ours)
+}
+
+pub(crate) fn shorthand(section: &str) -> Option<&'static str> {
+    SHORTHANDS.iter().find(|(of, _)| *of == section).map(|(_, key)| *key)
+}
+
+/// The same for a section that is known by its dotted path.
+pub(crate) fn shorthand_at(path: &str) -> Option<&'static str> {
+    shorthand(match path {
+        "model" | "auxiliary.compression" => "ModelConfig",
+        "tools.tool_search" => "ToolSearchConfig",
+        _ => return None,
+    })
+}
+
+pub(crate) fn unused(section: &str) -> impl Iterator<Item = &'static str> {
+    UNUSED.iter().filter(move |(of, _)| *of == section).flat_map(|(_, keys)| keys.split(' '))
+}
+
+/// What an unused key does for isolation, when it is set so that it must not be ignored.
+pub(crate) fn protection(section: &str, key: &str, node: &Node) -> Option<&'static str> {
+    let is_set = |key| node.get(key).is_some_and(|node| !node.is_empty());
+    let is_enabled = node.get("enabled").and_then(Node::text).and_then(boolean) == Some(true);
+    match (section, key) {
+        ("TargetConfig", "docker_extra_args") if !node.is_empty() => Some("these arguments may restrict the container"),
+        ("TargetConfig", "home_mode") if node.text() == Some("profile") => {
+            Some("it keeps commands out of the real home")
+        }
+        ("Config", "hooks") if is_set("pre_tool_call") => Some("its pre_tool_call hooks may block calls"),
+        ("Config", "proxy") if is_enabled => Some("it limits what a sandbox can reach"),
+        _ => None,
+    }
+}
+
+/// The node that gives the value at a path of Posel's keys, however the file spells it.
+pub(crate) fn find<'a>(root: &'a Node, path: &[impl AsRef<str>]) -> Option<&'a Node> {
+    path.iter().try_fold(root, |node, key| {
+        let key = key.as_ref();
+        let others = SPELLINGS.iter().filter(|(_, ours, _)| *ours == key).flat_map(|(_, _, others)| others.iter());
+        let spelled = others.filter_map(|other| node.get(other)).find(|node| !node.is_empty());
+        let own = node.get(key).filter(|own| !own.is_blank() && (spelled.is_none() || !own.is_empty()));
+        let is_shorthand = node.text().is_some() && SHORTHANDS.iter().any(|(_, short)| *short == key);
+        let is_only_item = key == "0" && !matches!(node.value, Value::List(_));
+        own.or(spelled).or((is_shorthand || is_only_item).then_some(node))
+    })
+}
