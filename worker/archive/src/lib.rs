@@ -10,7 +10,7 @@ mod pack;
 mod summary;
 mod unpack;
 
-pub use draft::Draft;
+pub use draft::{Draft, temporary_name};
 pub use error::ArchiveError;
 pub use format::Header;
 pub use pack::{pack, source_name};

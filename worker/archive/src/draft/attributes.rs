@@ -6,8 +6,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr, lgetxattr, llistxattr};
+use rustix::io::Errno;
 
 const MODE_BITS: u32 = 0o7777;
+const MAX_VALUE_BYTES: usize = 32 << 20;
 /// The kernel works these out from the content.
 const DERIVED: [&[u8]; 2] = [b"security.ima", b"security.evm"];
 /// Privileges, which belong to the old content as a set-user-ID bit does.
@@ -64,17 +66,18 @@ fn extended(
     list: impl Fn(&mut [u8]) -> rustix::io::Result<usize>,
     get: impl Fn(&[u8], &mut [u8]) -> rustix::io::Result<usize>,
 ) -> Extended {
-    let names = sized(list).unwrap_or_default();
+    let names = fetch(list).unwrap_or_default();
     let names = names.split(|&byte| byte == 0).filter(|name| !name.is_empty() && !DERIVED.contains(name));
-    names.filter_map(|name| Some((name.to_vec(), sized(|value| get(name, value))?))).collect()
+    names.filter_map(|name| Some((name.to_vec(), fetch(|value| get(name, value))?))).collect()
 }
 
-/// These calls give the size that they need when the buffer is empty.
-fn sized(call: impl Fn(&mut [u8]) -> rustix::io::Result<usize>) -> Option<Vec<u8>> {
-    let mut buffer = vec![0; call(&mut []).ok()?];
-    if !buffer.is_empty() {
-        let length = call(&mut buffer).ok()?;
-        buffer.truncate(length);
+/// Offers larger buffers until the answer fits.
+fn fetch(call: impl Fn(&mut [u8]) -> rustix::io::Result<usize>) -> Option<Vec<u8>> {
+    let mut buffer = vec![0; 1 << 10];
+    loop {
+        match call(&mut buffer) {
+            Err(Errno::RANGE) if buffer.len() < MAX_VALUE_BYTES => buffer.resize(buffer.len() * 8, 0),
+            length => return Some(buffer.get(..length.ok()?)?.to_vec()),
+        }
     }
-    Some(buffer)
 }

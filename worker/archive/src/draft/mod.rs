@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use attributes::Attributes;
 use scratch::Scratch;
-pub(crate) use scratch::temporary_name;
+pub use scratch::temporary_name;
 
 /// A file's next content. Dropping it leaves no trace.
 pub struct Draft {

@@ -47,7 +47,8 @@ impl Scratch {
     }
 }
 
-pub(crate) fn temporary_name() -> Builder<'static, 'static> {
+/// Names every temporary file of ours alike, so that a stray one can be recognised.
+pub fn temporary_name() -> Builder<'static, 'static> {
     let mut builder = Builder::new();
     builder.prefix(".posel-").suffix(".tmp");
     builder
