@@ -1,3 +1,11 @@
 //! End-to-end tests: one binary, with a module per topic.
 
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
+mod agent_loop;
+mod bad_storage;
+mod compaction;
+mod durability;
+mod model_failures;
+mod providers;
+mod real_model;
+mod sessions;

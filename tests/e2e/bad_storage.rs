@@ -1,0 +1,44 @@
+//! A profile that cannot be written or read.
+
+use posel_tests::{Launch, Rig, Step, assert_contains};
+
+#[test]
+fn when_the_journal_cannot_grow_the_run_stops_and_can_be_resumed() {
+    const STEPS: usize = 40;
+    let rig = Rig::new();
+    let step = |number| Step::run(&format!("echo {number} >> log; seq {number}0000 {number}2000"));
+    rig.model().script_by_turn((1..=STEPS).map(step).chain([Step::say("done")]));
+    rig.config(posel_tests::json!({"compression": {"enabled": false}, "model": {"context_length": 10_000_000}}));
+    // The worker starts here, without the limit.
+    rig.sh("true");
+    let limited = "trap '' XFSZ; ulimit -f 600; exec \"$0\" run --json --yes go";
+    let stopped = rig.program("bash").args(["-c", limited]).arg(rig.binary()).run().exits(1);
+    assert_contains(stopped.end()["error"].to_string() + &stopped.stderr, "disk");
+    assert!(rig.read("log").lines().count() < STEPS);
+
+    rig.posel(["run", "--resume", &stopped.session()]).ok().prints("done");
+    assert_eq!(rig.read("log"), (1..=STEPS).map(|number| format!("{number}\n")).collect::<String>());
+    for (number, result) in (1..).zip(rig.model().last().results()) {
+        assert_contains(result, &format!("{number}2000"));
+    }
+}
+
+#[test]
+fn a_damaged_database_is_named_and_left_as_it_is() {
+    let rig = Rig::new();
+    let damage = "this is not a database\n".repeat(400);
+    let database = rig.write(rig.profile().join("posel.db"), &damage);
+    let output = rig.posel(["exec", "--", "touch ran"]).says("posel.db").says("not a database");
+    assert!(output.code() != 0 && !rig.exists("ran"), "{output}");
+    assert_eq!(rig.read(database), damage);
+}
+
+#[test]
+fn a_broken_configuration_stops_a_run_before_it_starts() {
+    let rig = Rig::new();
+    let model = rig.model();
+    let path = rig.profile().join("config.yaml");
+    rig.write(&path, rig.read(&path) + "agent: {max_turns: [}\n");
+    rig.posel(["run", "go"]).exits(2).says("config.yaml").hides(posel_tests::ScriptedModel::KEY);
+    assert!(model.requests().is_empty());
+}
