@@ -1,0 +1,198 @@
+//! The parent of one execution: a small process with no runtime.
+//!
+//! As a subreaper it stays the ancestor of all that the command starts, `setsid` or not, so the tree can be listed
+//! and killed. It exits when the last of them has gone. For work as root, a second one runs under sudo.
+
+pub mod descriptors;
+mod kill;
+mod launch;
+pub mod messages;
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use posel_proto::{Exit, FileOperation};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::process::{self, WaitOptions, WaitStatus};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+
+use self::kill::Killer;
+use self::messages::{Ended, Kill, Launch, News, Program, Report, Survivors};
+use crate::execution::file_operation;
+use crate::files::Place;
+use crate::system::socket::{self, Peer};
+use crate::system::{own_binary, processes, raw};
+use crate::wire;
+
+/// How long children may outlast the shell and still count as part of the command, as in `> >(tee log)`.
+const SETTLING_TIME: Duration = Duration::from_millis(25);
+
+/// Supervises for the daemon on stdin.
+pub fn run() -> io::Result<()> {
+    let daemon = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut streams = descriptors::receive(&daemon)?;
+    let outputs = streams.split_off(streams.len().min(3));
+    let [stdin, stdout, stderr] = &streams[..] else { return Err(io::Error::other("descriptors are missing")) };
+    replace_streams(stdin, stdout, stderr)?;
+    drop(streams);
+    process::setsid()?;
+    supervise(daemon, outputs, false)
+}
+
+/// Supervises from under sudo, which passes on nothing but the arguments and the standard streams.
+pub fn run_as_root(address: &OsStr, uid: &OsStr) -> io::Result<()> {
+    let daemon = socket::connect(&address.to_string_lossy())?;
+    if Peer::of(&daemon).is_none_or(|peer| *uid != *peer.uid.to_string()) {
+        return Err(io::Error::other("the worker's socket belongs to another user"));
+    }
+    supervise(daemon, Vec::new(), true)
+}
+
+fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io::Result<()> {
+    own_binary::set_process_name(c"posel-job");
+    raw::ignore_signals(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGXFSZ]);
+    process::set_child_subreaper(Some(process::getpid()))?;
+    let mut launch: Launch = wire::receive(&daemon)?;
+    let control = Arc::new(Control { daemon, sending: Mutex::new(()) });
+    if let Some(Program::File(operation)) = launch.program.take_if(|program| matches!(program, Program::File(_))) {
+        return operate_on_files(*operation, &launch, control);
+    }
+
+    let child = match launch::start(&launch, under_sudo) {
+        Ok(child) => child,
+        Err(error) => {
+            control.report(News::Ended(Box::new(error.into())));
+            return Ok(());
+        }
+    };
+    control.report(News::Started(child.pid));
+    // Holding on to stdin would hide from the daemon that the command has closed it.
+    if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
+        let _ = replace_streams(&null, &null, &null);
+    }
+
+    let running = Arc::new(AtomicBool::new(true));
+    let orders = Orders { control: control.clone(), killer: Killer::new(launch), running: running.clone(), outputs };
+    let pid = child.pid;
+    if thread::Builder::new().spawn(move || orders.obey()).is_err() {
+        // Out of processes. What could be neither timed out nor cancelled must not run on.
+        kill::kill_group(pid);
+    }
+
+    let status = reap_until(Some(pid));
+    running.store(false, Ordering::Relaxed);
+    let leftovers = !settle();
+    let remaining = if leftovers { processes::descendants() } else { Vec::new() };
+    let exit = Exit {
+        code: status.and_then(WaitStatus::exit_status),
+        signal: status.and_then(WaitStatus::terminating_signal),
+        remaining_pids: remaining.iter().map(|process| process.pid).collect(),
+        ..Exit::default()
+    };
+    control.report(News::Ended(Box::new(Ended { exit, leftovers, shell_report: child.report(), refuge: None })));
+    reap_until(None);
+    Ok(())
+}
+
+fn operate_on_files(operation: FileOperation, launch: &Launch, control: Arc<Control>) -> io::Result<()> {
+    let path = |bytes| OsStr::from_bytes(bytes).into();
+    let place = Place { directory: path(&launch.directory), home: path(&launch.home) };
+    let cancelled = Arc::new(AtomicBool::new(false));
+    let (orders, cancel) = (control.clone(), cancelled.clone());
+    thread::Builder::new().spawn(move || {
+        orders.await_kill();
+        cancel.store(true, Ordering::Relaxed);
+    })?;
+    let exit = file_operation(operation, &place, &cancelled);
+    control.report(News::Ended(Box::new(Ended { exit, ..Ended::default() })));
+    Ok(())
+}
+
+struct Control {
+    daemon: UnixStream,
+    sending: Mutex<()>,
+}
+
+impl Control {
+    /// A daemon that has died is noticed by `await_kill`.
+    fn report(&self, news: News) {
+        let _alone = self.sending.lock();
+        let _ = wire::send(&self.daemon, &Report { news: Some(news) });
+    }
+
+    /// False if the daemon has died instead.
+    fn await_kill(&self) -> bool {
+        wire::receive::<Kill>(&self.daemon).is_ok()
+    }
+}
+
+/// The thread that listens to the daemon while the main one reaps. It ends with the process, wherever it is.
+struct Orders {
+    control: Arc<Control>,
+    killer: Killer,
+    running: Arc<AtomicBool>,
+    outputs: Vec<OwnedFd>,
+}
+
+impl Orders {
+    fn obey(self) {
+        while self.control.await_kill() {
+            self.control.report(News::Survived(Survivors { pids: self.killer.kill_tree() }));
+        }
+        // The daemon has died. Nobody could read, time out or cancel a command that still runs, and a second
+        // attempt would overlap it. What a finished one left is another matter: it may be a service.
+        if self.running.load(Ordering::Relaxed) {
+            self.killer.kill_tree();
+        }
+        discard(self.outputs);
+    }
+}
+
+/// Reads and drops output, so that its writers neither block nor get SIGPIPE.
+fn discard(mut outputs: Vec<OwnedFd>) {
+    let mut buffer = vec![0; 64 << 10];
+    while !outputs.is_empty() {
+        let _ = poll(&mut outputs.iter().map(|output| PollFd::new(output, PollFlags::IN)).collect::<Vec<_>>(), None);
+        outputs.retain(|output| matches!(rustix::io::read(output, &mut buffer[..]), Ok(1..) | Err(Errno::AGAIN)));
+    }
+}
+
+/// Reaps children until `wanted` has ended, or none is left.
+fn reap_until(wanted: Option<u32>) -> Option<WaitStatus> {
+    loop {
+        match process::wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if Some(pid) == wanted.and_then(processes::to_pid) => return Some(status),
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => return None,
+        }
+    }
+}
+
+/// Whether the tree is empty, or becomes so in a moment.
+fn settle() -> bool {
+    let began = Instant::now();
+    loop {
+        match process::wait(WaitOptions::NOHANG) {
+            Err(_) => return true,
+            Ok(_) if began.elapsed() > SETTLING_TIME => return false,
+            Ok(None) => thread::sleep(Duration::from_millis(1)),
+            Ok(Some(_)) => {}
+        }
+    }
+}
+
+fn replace_streams(stdin: impl AsFd, stdout: impl AsFd, stderr: impl AsFd) -> io::Result<()> {
+    dup2_stdin(stdin)?;
+    dup2_stdout(stdout)?;
+    Ok(dup2_stderr(stderr)?)
+}

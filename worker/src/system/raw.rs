@@ -1,0 +1,94 @@
+//! The few calls that have no safe wrapper. All of the worker's unsafe code is here.
+#![allow(unsafe_code)]
+
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{fs, io, ptr};
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+/// Makes the child a daemon: an orphan in a session of its own, with none of this process's descriptors.
+pub fn detach(command: &mut Command) -> io::Result<()> {
+    for entry in fs::read_dir("/proc/self/fd")? {
+        let descriptor = entry?.file_name().to_str().and_then(|name| name.parse::<i32>().ok());
+        if let Some(descriptor) = descriptor.filter(|descriptor| *descriptor > libc::STDERR_FILENO) {
+            // SAFETY: this sets a flag, and fails harmlessly on a descriptor that has been closed.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+    // SAFETY: the caller has one thread, so the second fork finds no lock held.
+    unsafe {
+        command.pre_exec(|| {
+            reset_signals();
+            if libc::daemon(0, 1) == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+        });
+    }
+    Ok(())
+}
+
+/// Gives the child default signal handling and, if asked, a new session that its stdin is the terminal of.
+pub fn start_afresh(command: &mut Command, new_session: bool, take_terminal: bool) {
+    // SAFETY: the closure makes system calls only.
+    unsafe {
+        command.pre_exec(move || {
+            reset_signals();
+            if new_session {
+                rustix::process::setsid()?;
+            }
+            if take_terminal {
+                rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+            }
+            Ok(())
+        });
+    }
+}
+
+/// An ignored or blocked signal stays so across `exec`, and a shell cannot even trap it.
+fn reset_signals() {
+    const SIGNAL_SET_BYTES: usize = 8;
+    // All zeros is the default action, and the empty set. The C library would skip the signals that it reserves.
+    let zeros = [0u64; 4];
+    let unwanted = ptr::null_mut::<u64>();
+    // SAFETY: `zeros` is as large as the kernel's `sigaction`, and nothing is written back.
+    unsafe {
+        for signal in 1..=64 {
+            libc::syscall(libc::SYS_rt_sigaction, signal, zeros.as_ptr(), unwanted, SIGNAL_SET_BYTES);
+        }
+        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, zeros.as_ptr(), unwanted, SIGNAL_SET_BYTES);
+    }
+}
+
+pub fn ignore_signals(signals: &[i32]) {
+    for signal in signals {
+        // SAFETY: no handler is installed.
+        unsafe { libc::signal(*signal, libc::SIG_IGN) };
+    }
+}
+
+/// Unlike rustix's, this allows for the process id 0 of a peer in a namespace that cannot be seen from here.
+pub fn peer_credentials(socket: BorrowedFd<'_>) -> Option<libc::ucred> {
+    let mut credentials = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut length = size_of::<libc::ucred>() as libc::socklen_t;
+    let out = (&raw mut credentials).cast();
+    // SAFETY: `out` points to `length` writable bytes.
+    let result = unsafe { libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, out, &mut length) };
+    (result == 0).then_some(credentials)
+}
+
+/// Makes a pipe or a terminal non-blocking, and has the runtime watch it.
+pub fn register(descriptor: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    rustix::io::ioctl_fionbio(&descriptor, true)?;
+    // SAFETY: an `OwnedFd` stays open and the same for as long as it is owned.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, interest) }?)
+}
+
+/// glibc keeps freed memory for itself, which would leave an idle worker as large as its busiest moment.
+pub fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only memory that has been freed.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
