@@ -149,7 +149,9 @@ impl Finisher<'_> {
         if holds {
             return Ok(());
         }
-        let nearest = (1..=path.len()).rev().find_map(|length| hermes::find(self.root, &path[..length]));
+        let section = |length| hermes::find(self.root, &path[..length]);
+        let nearest =
+            (0..path.len()).rev().find_map(|last| section(last + 1).or_else(|| section(last)?.get(path[last])));
         Err(nearest.unwrap_or(self.root).error(format!("{}: {message}", path.join("."))))
     }
 }

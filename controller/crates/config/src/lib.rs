@@ -14,6 +14,8 @@ mod nearest;
 mod profile;
 mod schema;
 mod show;
+#[cfg(test)]
+mod tests;
 mod variables;
 pub mod yaml;
 

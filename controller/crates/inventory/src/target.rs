@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 
 /// The name of the controller's own machine.
 pub const LOCAL: &str = "local";
+/// The name of the `terminal` section's target, when that is not `local`.
+pub const TERMINAL: &str = "terminal";
+/// Among the opaque labels: a vaulted file may hold any label.
+pub(crate) const ANY_LABEL: &str = "*";
 
 /// A machine that commands can be sent to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,5 +58,9 @@ impl Target {
             refusal: None,
             opaque_labels: BTreeSet::new(),
         }
+    }
+
+    pub(crate) fn is_opaque(&self, label: &str) -> bool {
+        self.opaque_labels.contains(label) || self.opaque_labels.contains(ANY_LABEL)
     }
 }
