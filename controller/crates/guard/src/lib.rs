@@ -1,1 +1,10 @@
-//! Secret masking and the judgement of commands.
+//! Secret masking and the judgement of commands. Pure logic: nothing here does I/O.
+
+mod glob;
+mod judge;
+mod mask;
+mod rule;
+
+pub use judge::{Judgement, Risk, SimpleCommand, Surroundings, is_protected, judge_command, judge_write};
+pub use mask::{Hidden, MaskStream, Masker, UnknownSecret, is_maskable};
+pub use rule::{Effect, Rule, decide};
