@@ -10,6 +10,7 @@ macro_rules! conformance {
         mod $body {
             // A line per back end. Its rig is `None`, after a `skip`, where this machine cannot have it.
             $crate::conformance!(@test $body, local, Some($crate::Rig::new()));
+            $crate::conformance!(@test $body, ssh, $crate::SshLab::default_target());
         }
     )+};
     (@test $body:ident, $backend:ident, $rig:expr) => {

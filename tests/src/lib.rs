@@ -12,6 +12,7 @@ mod output;
 pub mod process;
 mod rig;
 mod running;
+mod ssh;
 mod terminal;
 mod wait;
 
@@ -22,5 +23,6 @@ pub use process::Signal;
 pub use rig::Rig;
 pub use running::{Launch, Running};
 pub use serde_json::{Value, json};
+pub use ssh::{Relay, SshLab, Sshd, SshdBuilder};
 pub use terminal::Terminal;
 pub use wait::{DEADLINE, eventually, eventually_some, skip};
