@@ -454,7 +454,7 @@ pub struct StartExecution {
     /// Absent to attach only.
     #[prost(message, optional, tag = "2")]
     pub work: ::core::option::Option<Work>,
-    /// Where output starts.
+    /// Where output starts. For the session's own follower it also counts as `consumed`.
     #[prost(message, optional, tag = "3")]
     pub from: ::core::option::Option<Offsets>,
     #[prost(enumeration = "Follow", tag = "4")]
@@ -521,7 +521,8 @@ pub struct Context {
         ::prost::alloc::string::String,
     >,
 }
-/// A directory, and the difference from the base environment.
+/// A directory, and the difference from the base environment. A byte that is not UTF-8 is written as the
+/// character U+10FF00 plus that byte.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ShellState {
     #[prost(string, tag = "1")]
@@ -834,7 +835,8 @@ pub enum Ending {
     Exited = 0,
     TimedOut = 1,
     Cancelled = 2,
-    /// It could not be started, or a file operation or job input failed: see `error`.
+    /// It could not be started, or a file operation or job input failed: see `error`. After a `started` that has
+    /// a pid, the worker has lost sight of the command, and its outcome is unknown.
     Error = 3,
 }
 impl Ending {
@@ -880,6 +882,8 @@ pub mod worker_client {
     /// ABORTED              the ticket's epoch is older than one seen for its session
     /// ALREADY_EXISTS       the id is a tombstone: acknowledged, or cancelled before it arrived
     /// NOT_FOUND            the id is not known, and the request carries no work
+    /// INVALID_ARGUMENT     the request is malformed, or carries work with epoch zero
+    /// RESOURCE_EXHAUSTED   the worker holds too many jobs and results
     #[derive(Debug, Clone)]
     pub struct WorkerClient<T> {
         inner: tonic::client::Grpc<T>,
@@ -1038,6 +1042,7 @@ pub mod worker_client {
                 .insert(GrpcMethod::new("posel.v1.Worker", "Acknowledge"));
             self.inner.unary(req, path, codec).await
         }
+        /// Changes nothing, so it takes tickets of any epoch.
         pub async fn inspect(
             &mut self,
             request: impl tonic::IntoRequest<super::InspectRequest>,
@@ -1124,6 +1129,7 @@ pub mod worker_server {
             tonic::Response<super::AcknowledgeResponse>,
             tonic::Status,
         >;
+        /// Changes nothing, so it takes tickets of any epoch.
         async fn inspect(
             &self,
             request: tonic::Request<super::InspectRequest>,
@@ -1141,6 +1147,8 @@ pub mod worker_server {
     /// ABORTED              the ticket's epoch is older than one seen for its session
     /// ALREADY_EXISTS       the id is a tombstone: acknowledged, or cancelled before it arrived
     /// NOT_FOUND            the id is not known, and the request carries no work
+    /// INVALID_ARGUMENT     the request is malformed, or carries work with epoch zero
+    /// RESOURCE_EXHAUSTED   the worker holds too many jobs and results
     #[derive(Debug)]
     pub struct WorkerServer<T> {
         inner: Arc<T>,
