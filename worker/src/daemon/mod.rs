@@ -171,7 +171,8 @@ impl Daemon {
             if !self.links.is_listening() && quiet_for >= HOUSEKEEPING_INTERVAL {
                 return;
             }
-            if (HOUSEKEEPING_INTERVAL..3 * HOUSEKEEPING_INTERVAL).contains(&quiet_for) {
+            if quiet_for >= HOUSEKEEPING_INTERVAL {
+                self.runner.rest();
                 raw::return_free_memory();
             }
             let mut table = self.table.lock();

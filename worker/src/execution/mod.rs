@@ -13,6 +13,7 @@ mod input;
 mod process;
 mod spool;
 mod streams;
+mod supervisors;
 mod work;
 
 use std::fmt::Display;

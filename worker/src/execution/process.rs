@@ -3,24 +3,22 @@
 use std::ffi::OsStr;
 use std::future::pending;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::process::Stdio;
 use std::time::Duration;
 
 use futures::future::{join, join_all};
 use posel_proto::{Ending, Exit, Process};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::process::{Child, Command};
 
 use super::streams::{Output, Streams};
+use super::supervisors::Supervisors;
 use super::{Execution, failure};
-use crate::modes;
 use crate::shell::state::{Origin, Snapshot};
-use crate::supervisor::descriptors;
+use crate::supervisor::kill_group;
 use crate::supervisor::messages::{Ended, Kill, Launch, News, Report};
 use crate::system::socket::Peer;
-use crate::system::{failed, own_binary, processes};
+use crate::system::{failed, processes};
 use crate::wire::Wire;
 
 const SUPERVISOR_LOST: &str = "the process that watched the command was killed, so its outcome is unknown";
@@ -42,13 +40,18 @@ pub struct Elevation {
     pub launch: Launch,
 }
 
-pub async fn run(execution: &Execution, Plan { process, launch, origin, elevation }: Plan) -> io::Result<()> {
+pub async fn run(execution: &Execution, plan: Plan, supervisors: &Supervisors) -> io::Result<()> {
+    let Plan { process, launch, origin, elevation } = plan;
     let Streams { theirs, stdin, outputs } = Streams::open(&process).map_err(failed("open the command's streams"))?;
     execution.connect_input(stdin, process.open_stdin).await;
-    let (mut supervisor, mut wire) = spawn_supervisor(theirs, &outputs).map_err(failed("start the command"))?;
+    let readers = outputs.iter().map(|output| output.descriptor.as_fd());
+    let descriptors: Vec<_> = theirs.iter().map(AsFd::as_fd).chain(readers).collect();
+    let (mut supervisor, mut wire) = supervisors.engage(&descriptors).map_err(failed("start the command"))?;
+    drop(theirs);
     execution.progress.send_modify(|progress| progress.supervisor = supervisor.id());
     wire.send(&launch).await.map_err(failed("start the command"))?;
     drop(launch);
+    supervisors.prepare_spare();
 
     let driver = Driver { execution, outputs: &outputs, origin, outer: wire, inner: None, verdict: None, ended: None };
     let streams = async {
@@ -62,17 +65,6 @@ pub async fn run(execution: &Execution, Plan { process, launch, origin, elevatio
     }
     let _ = supervisor.wait().await;
     Ok(())
-}
-
-fn spawn_supervisor(theirs: [OwnedFd; 3], outputs: &[Output]) -> io::Result<(Child, Wire)> {
-    let (ours, control) = std::os::unix::net::UnixStream::pair()?;
-    let readers = outputs.iter().map(|output| output.descriptor.as_fd());
-    descriptors::send(&ours, &theirs.iter().map(AsFd::as_fd).chain(readers).collect::<Vec<_>>())?;
-    ours.set_nonblocking(true)?;
-    let wire = Wire::new(UnixStream::from_std(ours)?);
-    let mut command = Command::from(own_binary::command(modes::SUPERVISE));
-    command.env_clear().stdin(OwnedFd::from(control)).stdout(Stdio::inherit()).stderr(Stdio::inherit());
-    Ok((command.spawn()?, wire))
 }
 
 struct Driver<'a> {
@@ -123,6 +115,13 @@ impl Driver<'_> {
             }
         }
         let exit = self.take_exit().map(|exit| Exit { remaining_pids: Vec::new(), ..exit });
+        if exit.is_none()
+            && !self.is_finished()
+            && let Some(shell) = self.execution.progress().pid
+        {
+            // Nothing is left to enforce the timeout.
+            kill_group(shell);
+        }
         self.execution.conclude(exit.unwrap_or_else(|| failure(SUPERVISOR_LOST)));
     }
 

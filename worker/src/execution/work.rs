@@ -14,6 +14,7 @@ use tokio::net::UnixListener;
 use tokio::sync::OnceCell;
 
 use super::process::{Elevation, Plan, run as run_process};
+use super::supervisors::Supervisors;
 use super::{Execution, cancellation, failure};
 use crate::files::{self, Place};
 use crate::modes;
@@ -34,11 +35,17 @@ pub struct Runner {
     callbacks: String,
     descriptor_limit: Option<u64>,
     login: OnceCell<Environment>,
+    supervisors: Arc<Supervisors>,
 }
 
 impl Runner {
     pub fn new(account: Account, callbacks: String, descriptor_limit: Option<u64>) -> Self {
-        Self { account, callbacks, descriptor_limit, login: OnceCell::new() }
+        Self { account, callbacks, descriptor_limit, login: OnceCell::new(), supervisors: Arc::default() }
+    }
+
+    /// Gives up what is kept only for speed.
+    pub fn rest(&self) {
+        self.supervisors.dismiss_spare();
     }
 
     /// Returns when the execution is drained. `job` is the execution that job input is for.
@@ -92,10 +99,7 @@ impl Runner {
         let is_command = matches!(launch.program, Some(Program::Command(_)));
         let mut base = if is_command { self.base_environment(&context).await } else { self.bare_environment(&context) };
         // Under sudo, root keeps the environment that sudo gives it.
-        let mut for_sudo = None;
-        if through_sudo {
-            for_sudo = Some(std::mem::take(&mut base));
-        }
+        let for_sudo = through_sudo.then(|| std::mem::take(&mut base));
         environment::add_defaults(&mut base, &process);
         let mut given = base.clone();
         environment::add_state(&mut given, &context.state.clone().unwrap_or_default());
@@ -113,7 +117,7 @@ impl Runner {
             execution.conclude(cancellation());
             return Ok(());
         }
-        run_process(execution, plan).await
+        run_process(execution, plan, &self.supervisors).await
     }
 
     async fn run_file(
@@ -132,7 +136,8 @@ impl Runner {
                 ..Launch::default()
             };
             let process = Process { merge_stderr: true, ..Process::default() };
-            return run_process(execution, self.elevate(process, launch, &self.bare_environment(&context))?).await;
+            let plan = self.elevate(process, launch, &self.bare_environment(&context))?;
+            return run_process(execution, plan, &self.supervisors).await;
         }
         let shared = execution.clone();
         let exit = tokio::task::spawn_blocking(move || file_operation(operation, &place, &shared.cancelled)).await?;
@@ -203,9 +208,9 @@ impl Runner {
         let plan = Plan { process, launch, origin: None, elevation: None };
         let shell = Arc::new(Execution::new(Some(OutputMode::Lossless)));
         // A task of its own, since start-up files may leave something running, such as an ssh-agent.
-        let driven = shell.clone();
+        let (driven, supervisors) = (shell.clone(), self.supervisors.clone());
         tokio::spawn(async move {
-            if let Err(error) = run_process(&driven, plan).await {
+            if let Err(error) = run_process(&driven, plan, &supervisors).await {
                 driven.conclude(failure(error));
             }
         });

@@ -19,12 +19,13 @@ pub fn send(socket: impl AsFd, descriptors: &[BorrowedFd<'_>]) -> io::Result<()>
     Ok(())
 }
 
-pub fn receive(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
+/// `None` if the daemon has hung up instead.
+pub fn receive(socket: impl AsFd) -> io::Result<Option<Vec<OwnedFd>>> {
     let mut space = [MaybeUninit::uninit(); SPACE];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut ancillary, RecvFlags::CMSG_CLOEXEC)?;
     match ancillary.drain().next() {
-        Some(RecvAncillaryMessage::ScmRights(descriptors)) => Ok(descriptors.collect()),
-        _ => Err(io::Error::other("no descriptors were received")),
+        Some(RecvAncillaryMessage::ScmRights(descriptors)) => Ok(Some(descriptors.collect())),
+        _ => Ok(None),
     }
 }

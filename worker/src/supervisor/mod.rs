@@ -27,6 +27,7 @@ use rustix::process::{self, WaitOptions, WaitStatus};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use self::kill::Killer;
+pub use self::kill::kill_group;
 use self::messages::{Ended, Kill, Launch, News, Program, Report, Survivors};
 use crate::execution::file_operation;
 use crate::files::Place;
@@ -40,12 +41,13 @@ const SETTLING_TIME: Duration = Duration::from_millis(25);
 /// Supervises for the daemon on stdin.
 pub fn run() -> io::Result<()> {
     let daemon = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut streams = descriptors::receive(&daemon)?;
+    prepare()?;
+    process::setsid()?;
+    let Some(mut streams) = descriptors::receive(&daemon)? else { return Ok(()) };
     let outputs = streams.split_off(streams.len().min(3));
     let [stdin, stdout, stderr] = &streams[..] else { return Err(io::Error::other("descriptors are missing")) };
     replace_streams(stdin, stdout, stderr)?;
     drop(streams);
-    process::setsid()?;
     supervise(daemon, outputs, false)
 }
 
@@ -55,13 +57,17 @@ pub fn run_as_root(address: &OsStr, uid: &OsStr) -> io::Result<()> {
     if Peer::of(&daemon).is_none_or(|peer| *uid != *peer.uid.to_string()) {
         return Err(io::Error::other("the worker's socket belongs to another user"));
     }
+    prepare()?;
     supervise(daemon, Vec::new(), true)
 }
 
-fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io::Result<()> {
+fn prepare() -> io::Result<()> {
     own_binary::set_process_name(c"posel-job");
     raw::ignore_signals(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGXFSZ]);
-    process::set_child_subreaper(Some(process::getpid()))?;
+    Ok(process::set_child_subreaper(Some(process::getpid()))?)
+}
+
+fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io::Result<()> {
     let mut launch: Launch = wire::receive(&daemon)?;
     let control = Arc::new(Control { daemon, sending: Mutex::new(()) });
     if let Some(Program::File(operation)) = launch.program.take_if(|program| matches!(program, Program::File(_))) {
@@ -86,7 +92,7 @@ fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io:
     let pid = child.pid;
     if thread::Builder::new().spawn(move || orders.obey()).is_err() {
         // Out of processes. What could be neither timed out nor cancelled must not run on.
-        kill::kill_group(pid);
+        kill_group(pid);
     }
 
     let status = reap_until(Some(pid));
