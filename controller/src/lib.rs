@@ -1,1 +1,18 @@
-//! The agent loop, its tools and the Controller service.
+//! The controller: it runs sessions, and serves the `Controller` gRPC API. See `docs/architecture.md`.
+
+mod agent;
+mod api;
+mod controller;
+mod door;
+mod error;
+mod fleet;
+mod guard;
+mod jobs;
+mod journal;
+mod session;
+mod snapshot;
+mod tools;
+
+pub use api::{Embedded, ServeError, ServeOptions};
+pub use controller::Controller;
+pub use error::RequestError;

@@ -164,9 +164,11 @@ async fn write(mut client: Client, job: String, input: Option<stdin::Chunks>, cl
 /// Each key as it is pressed, up to the one that detaches.
 fn keys() -> stdin::Chunks {
     let (sender, receiver) = mpsc::channel(16);
+    let (taken, is_taken) = std::sync::mpsc::channel::<()>();
     std::thread::spawn(move || {
         let relay = || {
             let mut keyboard = Keyboard::take()?;
+            drop(taken);
             while !sender.is_closed() {
                 let keys = keyboard.read()?;
                 let typed: Bytes = keys.iter().copied().take_while(|&key| key != DETACH_KEY).collect();
@@ -181,6 +183,8 @@ fn keys() -> stdin::Chunks {
             let _ = sender.blocking_send(Err(error));
         }
     });
+    // Keys typed before that are dropped, so the job's output must not invite any yet.
+    let _ = is_taken.recv();
     receiver
 }
 

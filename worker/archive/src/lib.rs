@@ -13,6 +13,6 @@ mod unpack;
 pub use draft::{Draft, temporary_name};
 pub use error::ArchiveError;
 pub use format::Header;
-pub use pack::{pack, source_name};
+pub use pack::{Progress, pack, source_name};
 pub use summary::Summary;
 pub use unpack::unpack;

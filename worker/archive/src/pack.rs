@@ -12,10 +12,17 @@ use twox_hash::XxHash3_128;
 use crate::format::{BUFFER_BYTES, Entry, Kind, MAX_FRAME_BYTES, write_frame};
 use crate::{ArchiveError, Header, Summary};
 
-/// Writes a file or a tree to `output`, telling `progress` how many bytes of content have gone.
+/// Bytes of content.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub done: u64,
+    pub total: u64,
+}
+
+/// Writes a file or a tree to `output`.
 ///
 /// If `path` itself is a symbolic link it is followed. Those inside a tree are copied as links.
-pub fn pack(path: &Path, output: impl Write, progress: impl FnMut(u64)) -> Result<Summary, ArchiveError> {
+pub fn pack(path: &Path, output: impl Write, progress: impl FnMut(Progress)) -> Result<Summary, ArchiveError> {
     let metadata = fs::metadata(path).map_err(ArchiveError::reading(path))?;
     if !metadata.is_file() && !metadata.is_dir() {
         return Err(ArchiveError::Special(path.to_owned()));
@@ -26,7 +33,7 @@ pub fn pack(path: &Path, output: impl Write, progress: impl FnMut(u64)) -> Resul
     let mut output = BufWriter::with_capacity(BUFFER_BYTES, output);
     Header { name: source_name(path).as_bytes().to_vec(), total_bytes }.write(&mut output)?;
     let summary = Summary { path: path.display().to_string(), ..Summary::default() };
-    let mut packer = Packer { output, progress, summary, buffer: vec![0; MAX_FRAME_BYTES] };
+    let mut packer = Packer { output, progress, total_bytes, summary, buffer: vec![0; MAX_FRAME_BYTES] };
     packer.item(path, &root)?;
     packer.entry(&Entry::marker(Kind::End))?;
     packer.output.flush().map_err(ArchiveError::stream)?;
@@ -74,11 +81,12 @@ fn list(path: &Path, name: OsString, metadata: &Metadata, total_bytes: &mut u64)
 struct Packer<W: Write, P> {
     output: BufWriter<W>,
     progress: P,
+    total_bytes: u64,
     summary: Summary,
     buffer: Vec<u8>,
 }
 
-impl<W: Write, P: FnMut(u64)> Packer<W, P> {
+impl<W: Write, P: FnMut(Progress)> Packer<W, P> {
     fn item(&mut self, path: &Path, item: &Listed) -> Result<(), ArchiveError> {
         let unreadable = ArchiveError::reading(path);
         match item.kind {
@@ -126,7 +134,7 @@ impl<W: Write, P: FnMut(u64)> Packer<W, P> {
             }
             hasher.write(chunk);
             size += chunk.len() as u64;
-            (self.progress)(self.summary.bytes + size);
+            (self.progress)(Progress { done: self.summary.bytes + size, total: self.total_bytes });
         }
         let checksum = hasher.finish_128();
         self.summary.add_file(size, checksum);

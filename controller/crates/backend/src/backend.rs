@@ -17,14 +17,14 @@ pub trait Backend: Send + Sync {
     /// Gives up the machine that `connect` made for an ad-hoc target.
     async fn release(&self, _dial: &Dial) {}
 
-    /// Whether its machines are made from the target's settings, as containers and sandboxes are.
-    fn makes_machines(&self) -> bool {
+    /// Whether the machine is made from the target's settings, as containers and sandboxes are.
+    fn makes_machine(&self, _dial: &Dial) -> bool {
         false
     }
 
-    /// Whether a worker that it starts is the one that this `posel` carries.
-    fn supplies_worker(&self) -> bool {
-        true
+    /// Whether a worker of another build should make way for ours. A machine that we made would end with it.
+    fn upgrades_worker(&self, dial: &Dial) -> bool {
+        !self.makes_machine(dial)
     }
 }
 

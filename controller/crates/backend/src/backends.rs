@@ -2,23 +2,36 @@ use std::sync::Arc;
 
 use posel_config::{BackendKind, TargetConfig};
 
+use crate::docker::Docker;
+use crate::joined::Arrivals;
 use crate::local::Local;
-use crate::{Backend, ConnectError, Settings};
+use crate::ssh::Ssh;
+use crate::{Backend, Settings};
 
 /// One of each back end. Making them costs nothing.
 pub(crate) struct Backends {
     local: Local,
+    ssh: Ssh,
+    docker: Docker,
+    pub joined: Arrivals,
 }
 
 impl Backends {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { local: Local::new(settings.clone()) }
+        Self {
+            local: Local::new(settings.clone()),
+            ssh: Ssh::new(settings.clone()),
+            docker: Docker::new(settings),
+            joined: Arrivals::default(),
+        }
     }
 
-    pub fn of(&self, target: &TargetConfig) -> Result<&dyn Backend, ConnectError> {
+    pub fn of(&self, target: &TargetConfig) -> &dyn Backend {
         match target.backend {
-            BackendKind::Local => Ok(&self.local),
-            other => Err(ConnectError::Refused(format!("this build has no {other} back end"))),
+            BackendKind::Local => &self.local,
+            BackendKind::Ssh => &self.ssh,
+            BackendKind::Docker => &self.docker,
+            BackendKind::Joined => &self.joined,
         }
     }
 }

@@ -4,11 +4,15 @@
 
 mod backend;
 mod backends;
+mod bootstrap;
 mod carried;
+mod docker;
+pub mod joined;
 mod launch;
 mod link;
 mod local;
 mod settings;
+mod ssh;
 
 pub use backend::{Backend, ByteStream, ConnectError, Dial, Operator};
 pub use link::{Link, Links};

@@ -11,8 +11,6 @@ pub struct Settings {
     pub cache_directory: PathBuf,
     /// Its `.env` supplies the variables of `docker_forward_env` that this process lacks.
     pub profile: Option<Profile>,
-    /// As `ssh -F`.
-    pub ssh_config: Option<PathBuf>,
     /// Variables of this process that must not reach the local worker: provider keys and Posel's own credentials.
     pub withheld_variables: Vec<String>,
 }

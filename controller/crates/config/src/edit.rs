@@ -50,6 +50,21 @@ impl Editor {
         path.iter().try_fold(&self.0, |value, key| value.get(key)).filter(|value| !value.is_null())
     }
 
+    /// Splits a dotted key. A dot that is part of a name is written `\.`, unless the file has that name already.
+    pub fn path(&self, key: &str) -> Vec<String> {
+        let escaped = key.replace("\\.", "\0");
+        let parts: Vec<_> = escaped.split('.').map(|part| part.replace('\0', ".")).collect();
+        let (mut path, mut rest, mut section) = (Vec::new(), &parts[..], &self.0);
+        while !rest.is_empty() {
+            let known = (1..=rest.len()).rev().find(|&length| section.get(rest[..length].join(".")).is_some());
+            let (name, after) = rest.split_at(known.unwrap_or(1));
+            let name = name.join(".");
+            (rest, section) = (after, &section[&name]);
+            path.push(name);
+        }
+        path
+    }
+
     pub fn set(&mut self, path: &[&str], value: &Value) -> Result<(), ConfigError> {
         *self.slot(path)? = value.clone();
         Ok(())

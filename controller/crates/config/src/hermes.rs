@@ -24,48 +24,56 @@ const SHORTHANDS: &[(&str, &str)] =
 const UNUSED: &[(&str, &str)] = &[
     (
         "Config",
-        "_config_version always_log_local attachments bedrock browser checkpoints clarify code_execution computer_use \
-         context context_file_max_chars credential_pool_strategies cron curator dashboard database delegation desktop \
-         discord display file_read_max_chars filter_silence_narration gateway goals group_sessions_per_user honcho \
-         hooks hooks_auto_accept human_delay image_gen kanban known_builtin_toolsets known_plugin_toolsets logging lsp \
-         matrix mattermost max_concurrent_sessions max_live_sessions mcp mcp_discovery_timeout memory moa \
-         model_aliases model_catalog monitoring multiplex_profiles network onboarding openrouter \
-         paste_collapse_char_threshold paste_collapse_threshold paste_collapse_threshold_fallback personalities \
-         platform_hints platforms plugins prefill_messages_file privacy profile_routes prompt_caching provider_routing \
-         proxy quick_commands require_mention reset_triggers runtime session_reset sessions signal skills slack \
-         smart_model_routing streaming stt stt_echo_transcripts telegram telemetry thread_sessions_per_user timezone \
-         tool_loop_guardrails tts unauthorized_dm_behavior updates vertex video_gen voice wake_word web whatsapp \
-         worktree x_search",
+        "_config_version always_log_local attachments auth bedrock browser checkpoints clarify code_execution \
+         computer_use context context_file_max_chars credential_pool_strategies cron curator dashboard database \
+         delegation desktop discord display file_read_max_chars filter_silence_narration gateway goals \
+         group_sessions_per_user honcho hooks hooks_auto_accept human_delay image_gen kanban known_builtin_toolsets \
+         known_plugin_toolsets logging lsp matrix mattermost max_concurrent_sessions max_live_sessions mcp \
+         mcp_discovery_timeout memory moa model_aliases model_catalog monitoring multiplex_profiles network \
+         onboarding openrouter paste_collapse_char_threshold paste_collapse_threshold \
+         paste_collapse_threshold_fallback personalities platform_hints platforms plugins prefill_messages_file \
+         privacy profile_routes prompt_caching provider_routing proxy quick_commands require_mention reset_triggers \
+         runtime session_reset sessions signal skills slack smart_model_routing streaming stt stt_echo_transcripts \
+         telegram telemetry thread_sessions_per_user timeouts timezone tool_budget tool_loop_guardrails tts \
+         unauthorized_dm_behavior updates vertex video_gen vision voice wake_word web whatsapp worktree worktree_sync \
+         x_search",
     ),
     (
         "ModelConfig",
-        "auth_mode discover_models entra fallback_chain key_cmd models ollama_num_ctx openai_runtime \
-         persist_switch_by_default rateLimitDelay rate_limit_delay reasoning_effort session_affinity_header \
-         ssl_ca_cert ssl_verify streaming supports_vision",
+        "auth_mode discover_models entra fallback_chain key_cmd max_concurrency models no_progress_timeout \
+         ollama_num_ctx openai_runtime persist_switch_by_default rateLimitDelay rate_limit_delay reasoning_effort \
+         session_affinity_header ssl_ca_cert ssl_verify streaming supports_vision",
     ),
     (
         "AuxiliaryConfig",
         "approval background_review curator flush_memories goal_judge kanban_decomposer mcp memory_query_rewrite \
          moa_aggregator moa_reference monitor profile_describer session_search skills_hub title_generation \
-         transient_retries triage_specifier tts_audio_tags vision web_extract",
+         transient_retries triage_specifier tts_audio_tags tts_rewrite vision web_extract",
     ),
     (
         "AgentConfig",
-        "clarify_timeout coding_context coding_instructions environment_hint environment_probe \
-         gateway_auto_continue_freshness gateway_notify_interval gateway_timeout gateway_timeout_warning \
-         image_input_mode intent_ack_continuation local_stream_stale_timeout max_verify_nudges \
-         parallel_tool_call_guidance personalities prefill_messages_file reasoning_overrides restart_drain_timeout \
-         service_tier task_completion_guidance tool_use_enforcement verbose verify_guidance verify_on_stop",
+        "auto_recovery_cycles build_wait_timeout clarify_timeout coding_context coding_instructions \
+         cron_drain_timeout environment_hint environment_probe fast_auto_seconds gateway_auto_continue_freshness \
+         gateway_notify_interval gateway_timeout gateway_timeout_warning gateway_turn_lease_timeout image_input_mode \
+         intent_ack_continuation local_stream_stale_timeout max_verify_nudges parallel_tool_call_guidance \
+         personalities prefill_messages_file reasoning_overrides restart_after_turn_timeout restart_drain_timeout \
+         sanitizer_heal_escalation_threshold service_tier session_stall_timeout task_completion_guidance \
+         tool_use_enforcement verbose verify_guidance verify_on_stop",
     ),
     (
         "CompressionConfig",
-        "abort_on_summary_failure codex_app_server_auto codex_gpt55_autoraise codex_gpt55_autoraise_notice \
-         hygiene_hard_message_limit in_place summary_base_url summary_model summary_provider",
+        "abort_on_summary_failure checkpoint_required codex_app_server_auto codex_gpt55_autoraise \
+         codex_gpt55_autoraise_notice codex_responses_compact_threshold codex_responses_native \
+         context_timeout_seconds context_total_ceiling_seconds hygiene_hard_message_limit \
+         hygiene_max_turn_hold_seconds hygiene_timeout_seconds idle_compact_after_seconds in_place max_attempts \
+         min_tail_user_messages model_thresholds proactive_prune_min_reclaim_tokens proactive_prune_min_result_chars \
+         proactive_prune_tokens progress_notices summary_base_url summary_model summary_provider threshold_tokens",
     ),
     (
         "TargetConfig",
-        "auto_source_bashrc daemon_term_grace_seconds daytona_image docker_extra_args home_mode modal_image \
-         modal_mode persistent_shell sandbox_dir shell_init_files singularity_image sudo_password vercel_runtime",
+        "auto_source_bashrc daemon_term_grace_seconds daytona_image docker_extra_args font_family home_mode \
+         modal_image modal_mode persistent_shell sandbox_dir shell_init_files singularity_image sudo_password \
+         vercel_runtime",
     ),
     (
         "PlatformToolsets",
@@ -75,16 +83,16 @@ const UNUSED: &[(&str, &str)] = &[
     ("ToolSearchConfig", "defer listing listing_max_tokens threshold_pct"),
     (
         "McpServerConfig",
-        "client_cert client_key elicitation idle_timeout_seconds keepalive_interval lifecycle max_lifetime_seconds \
-         sampling skip_preflight ssl_verify",
+        "client_cert client_key elicitation idle_timeout_seconds keepalive_interval lazy lifecycle \
+         max_lifetime_seconds sampling skip_preflight ssl_verify",
     ),
     ("McpToolsConfig", "prompts"),
     ("McpOauthConfig", "redirect_host redirect_uri timeout"),
     ("ApprovalsConfig", "cron_mode destructive_slash_confirm mcp_reload_confirm"),
     (
         "SecurityConfig",
-        "acked_advisories allow_lazy_installs allow_private_urls tirith_enabled tirith_fail_open tirith_path \
-         tirith_timeout website_blocklist",
+        "acked_advisories allow_lazy_installs allow_private_urls approval protected_instruction_extra_patterns \
+         protected_instruction_files tirith_enabled tirith_fail_open tirith_path tirith_timeout website_blocklist",
     ),
 ];
 
@@ -126,6 +134,7 @@ pub(crate) fn protection(section: &str, key: &str, node: &Node) -> Option<&'stat
             Some("it keeps commands out of the real home")
         }
         ("Config", "hooks") if is_set("pre_tool_call") => Some("its pre_tool_call hooks may block calls"),
+        ("SecurityConfig", "protected_instruction_extra_patterns") if !node.is_empty() => Some("it guards files"),
         ("Config", "proxy") if is_enabled => Some("it limits what a sandbox can reach"),
         _ => None,
     }

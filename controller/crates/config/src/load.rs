@@ -37,7 +37,14 @@ impl Config {
             parse(&text, &|name| variables.get(name), profile.dir()).map_err(|error| error.in_file(&path))?;
         let notice =
             format!("{}: ignoring Hermes keys that Posel has no use for: {}", path.display(), unused.join(", "));
-        let notices = if unused.is_empty() { Vec::new() } else { vec![notice] };
+        let mut notices = if unused.is_empty() { Vec::new() } else { vec![notice] };
+        if config
+            .toolsets
+            .as_deref()
+            .is_some_and(|names| names != ["hermes-cli"] && config.allowed_toolsets() != Some(names))
+        {
+            notices.push(format!("{}: `toolsets` has no effect, since `platform_toolsets.cli` wins", path.display()));
+        }
         Ok(Loaded { config, variables, notices, root, watch })
     }
 

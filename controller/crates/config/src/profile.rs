@@ -86,7 +86,7 @@ impl Home {
         if name == DEFAULT {
             private_dir().recursive(true).create(&dir).map_err(ConfigError::io(&dir))?;
         } else if !dir.is_dir() {
-            let hint = suggestion(&name, self.list()?.iter().map(String::as_str));
+            let hint = suggestion(&name, self.list()?.iter().map(Profile::name));
             return Err(ConfigError::Invalid(format!(
                 "there is no profile `{name}`{hint} (`posel profile create {name}` makes it)"
             )));
@@ -105,18 +105,19 @@ impl Home {
         file::rewrite(&self.active_path(), 1, None, |_| Ok(format!("{name}\n")))
     }
 
-    /// The names of all profiles, the default first.
-    pub fn list(&self) -> Result<Vec<String>, ConfigError> {
+    /// All profiles, the default first.
+    pub fn list(&self) -> Result<Vec<Profile>, ConfigError> {
         let dir = self.0.join("profiles");
-        let mut names = Vec::new();
+        let mut profiles = Vec::new();
         if dir.exists() {
             let entries = fs::read_dir(&dir).map_err(ConfigError::io(&dir))?.flatten();
-            names.extend(entries.filter_map(|entry| entry.file_name().into_string().ok()));
-            names.retain(|name| name != DEFAULT && self.dir_of(name).is_ok_and(|dir| dir.is_dir()));
-            names.sort();
+            let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+            profiles.extend(names.filter_map(|name| Some(Profile { dir: self.dir_of(&name).ok()?, name })));
+            profiles.retain(|profile| profile.name != DEFAULT && profile.dir.is_dir());
+            profiles.sort_by(|a, b| a.name.cmp(&b.name));
         }
-        names.insert(0, DEFAULT.to_owned());
-        Ok(names)
+        profiles.insert(0, Profile::at(&self.0));
+        Ok(profiles)
     }
 
     pub fn create(&self, name: &str) -> Result<Profile, ConfigError> {
@@ -128,12 +129,17 @@ impl Home {
         Ok(Profile { name: name.to_owned(), dir })
     }
 
-    /// Removes a profile with its secrets and history.
-    pub fn delete(&self, name: &str) -> Result<(), ConfigError> {
+    /// The profile of that name, unless it is the default one, which holds all the others.
+    pub fn deletable(&self, name: &str) -> Result<Profile, ConfigError> {
         if name == DEFAULT {
             return Err(ConfigError::Invalid("the default profile cannot be deleted".to_owned()));
         }
-        let profile = self.profile(Some(name))?;
+        self.profile(Some(name))
+    }
+
+    /// Removes a profile with its secrets and history.
+    pub fn delete(&self, name: &str) -> Result<(), ConfigError> {
+        let profile = self.deletable(name)?;
         if self.active()? == name {
             self.activate(DEFAULT)?;
         }
@@ -141,7 +147,7 @@ impl Home {
     }
 
     /// Where the profile of that name is, or would be.
-    pub fn dir_of(&self, name: &str) -> Result<PathBuf, ConfigError> {
+    fn dir_of(&self, name: &str) -> Result<PathBuf, ConfigError> {
         let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '_';
         if name.is_empty() || name.len() > MAX_NAME || name.starts_with('-') || !name.chars().all(allowed) {
             return Err(ConfigError::Invalid(format!(

@@ -21,6 +21,7 @@ pub struct Setting {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
     Default,
+    Flag(&'static str),
     /// A line of `config.yaml`, and the variables that it refers to.
     File {
         line: usize,
@@ -47,9 +48,14 @@ impl fmt::Display for VariableSource {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::File { line, variables } = self else { return f.write_str("default") };
-        write!(f, "config.yaml:{line}")?;
-        variables.iter().try_for_each(|(name, source)| write!(f, ", ${{{name}}} ({source})"))
+        match self {
+            Self::Default => f.write_str("default"),
+            Self::Flag(flag) => f.write_str(flag),
+            Self::File { line, variables } => {
+                write!(f, "config.yaml:{line}")?;
+                variables.iter().try_for_each(|(name, source)| write!(f, ", ${{{name}}} ({source})"))
+            }
+        }
     }
 }
 

@@ -82,11 +82,10 @@ impl Node {
         matches!(self.value, Value::Null) || self.text() == Some("")
     }
 
-    /// The same as JSON, where a scalar without quotes is a number or a boolean if it reads as one.
     pub fn to_json(&self) -> serde_json::Value {
         match &self.value {
             Value::Null => serde_json::Value::Null,
-            Value::Plain(text) => typed(text).unwrap_or_else(|| text.as_ref().into()),
+            Value::Plain(text) => plain_to_json(text),
             Value::Quoted(text) | Value::Tagged(_, text) => text.as_ref().into(),
             Value::List(items) => items.iter().map(Self::to_json).collect(),
             Value::Map(map) => map.iter().map(|(key, node)| (key.clone(), node.to_json())).collect(),
@@ -96,6 +95,11 @@ impl Node {
     pub fn error(&self, message: impl ToString) -> LineError {
         LineError::new(self.line, message)
     }
+}
+
+/// A number or a boolean only if it would be written back the same: `1.10` stays text.
+pub fn plain_to_json(text: &str) -> serde_json::Value {
+    typed(text).filter(|value| crate::flow(value) == text).unwrap_or_else(|| text.into())
 }
 
 pub(crate) fn typed(plain: &str) -> Option<serde_json::Value> {

@@ -8,6 +8,7 @@ mod journal;
 mod open;
 mod outputs;
 mod sessions;
+mod workers;
 
 use sqlx::{Any, AnyPool, Transaction};
 use tokio::sync::{Mutex, MutexGuard};
@@ -17,6 +18,7 @@ pub use jobs::{JobFilter, JobRow};
 pub use journal::{Lease, Write};
 pub use outputs::OutputRow;
 pub use sessions::SessionRow;
+pub use workers::{AuthorityRow, JoinTokenRow, WorkerRow};
 
 pub struct Store {
     pool: AnyPool,

@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::transport::{Channel, Endpoint};
 
+use crate::carried::Carried;
 use crate::{ByteStream, ConnectError};
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
@@ -54,6 +55,12 @@ impl Connection {
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
         let info = client.describe(DescribeRequest {}).await.map_err(|status| no_answer(&status))?.into_inner();
         Ok(Self { client, info, closed })
+    }
+
+    /// Asks a worker that is not the one we carry to exit, and says whether it is leaving.
+    pub async fn retire_if_outdated(&self) -> bool {
+        let ours = Carried::for_architecture(&self.info.architecture);
+        ours.is_ok_and(|ours| ours.hash() != self.info.build) && self.retire().await
     }
 
     /// Asks the worker to exit, and says whether it is leaving. One that is busy stays.

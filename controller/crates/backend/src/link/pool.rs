@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Connection, Link, Shared};
 use crate::backends::Backends;
-use crate::carried::Carried;
+use crate::joined::Arrivals;
 use crate::{Backend, ConnectError, Dial, Settings};
 
 /// The controller's connections: one for each target, shared by everybody who uses it.
@@ -69,11 +69,11 @@ impl Links {
         }
         // An unused link under earlier settings would make its worker look busy.
         target.kept.lock().retain(Kept::is_held);
-        let backend = self.backends.of(&dial.settings)?;
+        let backend = self.backends.of(&dial.settings);
         match open(backend, dial).await {
             Ok(connection) => {
                 let shared = Arc::new(Shared { connection, last_used: Mutex::new(Instant::now()) });
-                let lookup_only = backend.makes_machines() && !dial.provision;
+                let lookup_only = backend.makes_machine(dial) && !dial.provision;
                 target.kept.lock().push(Kept { shared: shared.clone(), settings: dial.settings.clone(), lookup_only });
                 let lifetime = Duration::from_secs(dial.settings.lifetime_seconds.max(1));
                 tokio::spawn(expire(Arc::downgrade(&self.targets), key, Arc::downgrade(&shared), lifetime));
@@ -94,9 +94,12 @@ impl Links {
     /// Gives up an ad-hoc target's machine, with whatever still runs on it.
     pub async fn release(&self, dial: &Dial) {
         self.targets.lock().remove(&(dial.name.clone(), dial.owner.clone()));
-        if let Ok(backend) = self.backends.of(&dial.settings) {
-            backend.release(dial).await;
-        }
+        self.backends.of(&dial.settings).release(dial).await;
+    }
+
+    /// Where the streams of joined machines are handed in.
+    pub fn arrivals(&self) -> &Arrivals {
+        &self.backends.joined
     }
 }
 
@@ -133,10 +136,7 @@ impl Failure {
 /// Connects, and replaces a worker of another build if that is idle.
 async fn open(backend: &dyn Backend, dial: &Dial) -> Result<Connection, ConnectError> {
     let connection = Connection::open(backend.connect(dial).await?).await?;
-    let outdated = backend.supplies_worker()
-        && Carried::for_architecture(&connection.info.architecture)
-            .is_ok_and(|ours| ours.hash() != connection.info.build);
-    if outdated && dial.provision && connection.retire().await {
+    if backend.upgrades_worker(dial) && dial.provision && connection.retire_if_outdated().await {
         drop(connection);
         return Connection::open(backend.connect(dial).await?).await;
     }

@@ -13,6 +13,7 @@ use tokio::net::UnixStream;
 
 use crate::carried::Carried;
 use crate::launch::Launch;
+use crate::link::Connection;
 use crate::{Backend, ByteStream, ConnectError, Dial, Settings};
 
 const BUSY_ATTEMPTS: u32 = 50;
@@ -34,8 +35,14 @@ impl Local {
         Self { settings }
     }
 
+    /// For a caller that only passes bytes on, and so cannot see the worker's build: replaces an idle one of another.
+    pub async fn reach_current(&self, launch: &Launch) -> Result<UnixStream, ConnectError> {
+        Connection::open(Box::new(self.reach(launch).await?)).await?.retire_if_outdated().await;
+        self.reach(launch).await
+    }
+
     /// Connects to the worker, which is started only if it is not where it was last seen.
-    pub async fn reach(&self, launch: &Launch) -> Result<UnixStream, ConnectError> {
+    async fn reach(&self, launch: &Launch) -> Result<UnixStream, ConnectError> {
         let note = self.settings.cache_directory.join(format!("workers/{}.address", launch.identity));
         if let Ok(address) = std::fs::read_to_string(&note)
             && let Ok(stream) = connect(&address).await

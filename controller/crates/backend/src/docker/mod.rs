@@ -1,0 +1,82 @@
+//! Containers: those that Posel makes from an image, and existing ones, which it only visits.
+
+mod credentials;
+mod engine;
+mod exec;
+mod image;
+mod make;
+mod managed;
+mod spec;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::OnceCell;
+
+use self::engine::{NOT_FOUND, failed, unless};
+use self::exec::Exec;
+use self::managed::Managed;
+use crate::launch::Launch;
+use crate::{Backend, ByteStream, ConnectError, Dial, Settings, bootstrap};
+
+pub(crate) struct Docker {
+    settings: Arc<Settings>,
+    engine: OnceCell<bollard::Docker>,
+}
+
+#[async_trait]
+impl Backend for Docker {
+    async fn connect(&self, dial: &Dial) -> Result<Box<dyn ByteStream>, ConnectError> {
+        match &dial.settings.docker_container {
+            Some(container) => self.visit(container, dial).await,
+            None => self.managed(dial).await?.connect().await,
+        }
+    }
+
+    async fn release(&self, dial: &Dial) {
+        if dial.owner.is_some()
+            && self.makes_machine(dial)
+            && let Ok(managed) = self.managed(dial).await
+            && let Err(error) = managed.release().await
+        {
+            dial.operator.progress(&format!("{error}; it will end by itself when it has been idle"));
+        }
+    }
+
+    fn makes_machine(&self, dial: &Dial) -> bool {
+        dial.settings.docker_container.is_none()
+    }
+}
+
+impl Docker {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self { settings, engine: OnceCell::new() }
+    }
+
+    async fn engine(&self) -> Result<&bollard::Docker, ConnectError> {
+        self.engine.get_or_try_init(engine::connect).await
+    }
+
+    async fn managed<'a>(&'a self, dial: &'a Dial) -> Result<Managed<'a>, ConnectError> {
+        Ok(Managed { docker: self.engine().await?, settings: &self.settings, dial })
+    }
+
+    /// Somebody else's container is a host like any other: it gets a worker through its shell, and is never
+    /// started, stopped or removed.
+    async fn visit(&self, container: &str, dial: &Dial) -> Result<Box<dyn ByteStream>, ConnectError> {
+        let docker = self.engine().await?;
+        let found = unless(NOT_FOUND, docker.inspect_container(container, None).await);
+        let found = found.map_err(failed("inspect the container"))?;
+        let absence = match found.map(|found| found.state.and_then(|state| state.running)) {
+            None => format!("there is no container named {container}"),
+            Some(Some(false)) => format!("the container {container} is not running"),
+            Some(_) => {
+                let environment = spec::environment(&self.settings, &dial.settings)?;
+                let environment = environment.iter().map(|(name, value)| format!("{name}={value}")).collect();
+                let exec = Exec { docker, container, user: spec::user(&dial.settings), environment };
+                return bootstrap::connect(&exec, &Launch::new(&self.settings, dial), &*dial.operator).await;
+            }
+        };
+        Err(if dial.provision { ConnectError::Unavailable(absence) } else { ConnectError::Gone(absence) })
+    }
+}

@@ -1,0 +1,119 @@
+//! Joined workers, the tokens with which they join, and the authority that signs their certificates.
+
+use sqlx::{Row, any::AnyRow};
+
+use crate::{Store, StoreError};
+
+/// Both in PEM.
+pub struct AuthorityRow {
+    pub certificate: String,
+    pub private_key: String,
+}
+
+pub struct JoinTokenRow {
+    pub hash: String,
+    pub body: String,
+    pub created_ms: i64,
+    pub expires_ms: i64,
+}
+
+pub struct WorkerRow {
+    pub name: String,
+    pub fingerprint: String,
+    pub labels: String,
+    pub joined_ms: i64,
+    /// Zero unless it has been revoked.
+    pub revoked_ms: i64,
+}
+
+impl WorkerRow {
+    fn read(row: AnyRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            name: row.try_get("name")?,
+            fingerprint: row.try_get("fingerprint")?,
+            labels: row.try_get("labels")?,
+            joined_ms: row.try_get("joined_ms")?,
+            revoked_ms: row.try_get("revoked_ms")?,
+        })
+    }
+}
+
+impl Store {
+    /// The store's authority, which is `candidate` only if there was none.
+    pub async fn authority_or(&self, candidate: &AuthorityRow) -> Result<AuthorityRow, StoreError> {
+        let (_turn, mut transaction) = self.begin().await?;
+        sqlx::query("INSERT INTO authority (id, certificate, private_key) VALUES (1, $1, $2) ON CONFLICT DO NOTHING")
+            .bind(&candidate.certificate)
+            .bind(&candidate.private_key)
+            .execute(&mut *transaction)
+            .await?;
+        let (certificate, private_key) =
+            sqlx::query_as("SELECT certificate, private_key FROM authority").fetch_one(&mut *transaction).await?;
+        transaction.commit().await?;
+        Ok(AuthorityRow { certificate, private_key })
+    }
+
+    /// Also forgets the tokens that have expired.
+    pub async fn add_join_token(&self, token: &JoinTokenRow) -> Result<(), StoreError> {
+        let (_turn, mut transaction) = self.begin().await?;
+        sqlx::query("DELETE FROM join_tokens WHERE expires_ms < $1")
+            .bind(token.created_ms)
+            .execute(&mut *transaction)
+            .await?;
+        sqlx::query("INSERT INTO join_tokens (hash, body, created_ms, expires_ms) VALUES ($1, $2, $3, $4)")
+            .bind(&token.hash)
+            .bind(&token.body)
+            .bind(token.created_ms)
+            .bind(token.expires_ms)
+            .execute(&mut *transaction)
+            .await?;
+        Ok(transaction.commit().await?)
+    }
+
+    pub async fn join_token(&self, hash: &str) -> Result<Option<JoinTokenRow>, StoreError> {
+        let query = sqlx::query_as("SELECT hash, body, created_ms, expires_ms FROM join_tokens WHERE hash = $1");
+        let row = query.bind(hash).fetch_optional(&self.pool).await?;
+        Ok(row.map(|(hash, body, created_ms, expires_ms)| JoinTokenRow { hash, body, created_ms, expires_ms }))
+    }
+
+    /// Records a worker, and says whether it could have its name: that must be new, its own already, or revoked
+    /// before `token` was made.
+    pub async fn enrol_worker(&self, worker: &WorkerRow, token: &JoinTokenRow) -> Result<bool, StoreError> {
+        let (_turn, mut transaction) = self.begin().await?;
+        let done = sqlx::query(
+            "INSERT INTO workers (name, fingerprint, labels, joined_ms, revoked_ms) VALUES ($1, $2, $3, $4, $5)
+             ON CONFLICT (name) DO UPDATE SET fingerprint = $2, labels = $3, joined_ms = $4, revoked_ms = $5
+             WHERE (workers.revoked_ms = 0 AND workers.fingerprint = $2)
+                OR (workers.revoked_ms > 0 AND workers.revoked_ms < $6)",
+        )
+        .bind(&worker.name)
+        .bind(&worker.fingerprint)
+        .bind(&worker.labels)
+        .bind(worker.joined_ms)
+        .bind(worker.revoked_ms)
+        .bind(token.created_ms)
+        .execute(&mut *transaction)
+        .await?;
+        transaction.commit().await?;
+        Ok(done.rows_affected() > 0)
+    }
+
+    /// Says whether there is such a worker.
+    pub async fn revoke_worker(&self, name: &str, now_ms: i64) -> Result<bool, StoreError> {
+        let (_turn, mut transaction) = self.begin().await?;
+        let query = sqlx::query("UPDATE workers SET revoked_ms = $2 WHERE name = $1").bind(name).bind(now_ms);
+        let done = query.execute(&mut *transaction).await?;
+        transaction.commit().await?;
+        Ok(done.rows_affected() > 0)
+    }
+
+    pub async fn worker(&self, name: &str) -> Result<Option<WorkerRow>, StoreError> {
+        let query = sqlx::query("SELECT * FROM workers WHERE name = $1").bind(name);
+        Ok(query.try_map(WorkerRow::read).fetch_optional(&self.pool).await?)
+    }
+
+    /// Revoked ones too.
+    pub async fn workers(&self) -> Result<Vec<WorkerRow>, StoreError> {
+        Ok(sqlx::query("SELECT * FROM workers").try_map(WorkerRow::read).fetch_all(&self.pool).await?)
+    }
+}

@@ -1,0 +1,82 @@
+use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use posel_backend::{Links, Settings};
+use posel_config::Profile;
+use posel_inventory::Inventory;
+use posel_store::Store;
+use tokio_util::task::TaskTracker;
+
+use crate::{RequestError, guard, journal::JournalError, session::Session, snapshot::Snapshot};
+
+/// How long closing waits for acknowledgements to be sent and ad-hoc machines to be released.
+const CLOSE_DEADLINE: Duration = Duration::from_secs(10);
+
+/// One profile's controller. Any number of them can be open on a profile at once.
+#[derive(Clone)]
+pub struct Controller(Arc<Shared>);
+
+pub struct Shared {
+    pub(crate) profile: Profile,
+    pub(crate) store: Store,
+    pub(crate) links: Links,
+    /// Work that should finish before the process exits.
+    pub(crate) tasks: TaskTracker,
+    /// The sessions that this process is running.
+    pub(crate) live: Mutex<HashMap<String, Arc<Session>>>,
+    pub(crate) machine: String,
+    snapshot: Mutex<Arc<Snapshot>>,
+}
+
+impl Deref for Controller {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Controller {
+    pub async fn open(profile: Profile) -> Result<Self, RequestError> {
+        let snapshot = Arc::new(Snapshot::load(&profile)?);
+        let store = Store::open(&profile.database_path()).await?;
+        let links = Links::new(Settings {
+            store_id: store.id().to_owned(),
+            cache_directory: profile.cache_dir(),
+            withheld_variables: guard::withheld_variables(&snapshot.loaded),
+        });
+        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let (tasks, live) = Default::default();
+        Ok(Self(Arc::new(Shared { profile, store, links, tasks, live, machine, snapshot: Mutex::new(snapshot) })))
+    }
+
+    /// What the operator should be told about the configuration.
+    pub fn notices(&self) -> Vec<String> {
+        self.snapshot.lock().loaded.notices.clone()
+    }
+
+    /// Leaves running sessions as a crash would: their commands go on, and they can be resumed.
+    pub async fn close(&self) {
+        for session in self.live.lock().values() {
+            session.journal.fail(JournalError::Stopping);
+        }
+        self.tasks.close();
+        if tokio::time::timeout(CLOSE_DEADLINE, self.tasks.wait()).await.is_ok() {
+            self.store.close().await;
+        }
+    }
+
+    /// The profile's files as they are now.
+    pub(crate) fn snapshot(&self) -> Result<Arc<Snapshot>, RequestError> {
+        let mut snapshot = self.snapshot.lock();
+        if snapshot.is_stale() {
+            *snapshot = Arc::new(Snapshot::load(&self.profile)?);
+        }
+        Ok(snapshot.clone())
+    }
+
+    /// The targets there are now: the profile's, or those of `sources`.
+    pub(crate) async fn inventory(&self, snapshot: &Snapshot, sources: &[String]) -> Result<Inventory, RequestError> {
+        snapshot.inventory(sources)
+    }
+}

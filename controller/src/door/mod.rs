@@ -1,0 +1,166 @@
+//! The one way to call a tool, whoever calls:
+//! is it enabled → are the arguments valid → is it allowed → journal → run → mask → bound → journal.
+
+mod bound;
+
+use std::sync::Arc;
+
+use posel_backend::Operator;
+use posel_inventory::Target;
+use posel_store::Write;
+use serde_json::{Value, json};
+
+pub use self::bound::bound;
+use crate::{
+    guard,
+    journal::{Actor, CallEnd, CallOrigin, CallStart, Event, JournalError, Kind, Output},
+    session::Session,
+    tools::{self, Handle, Plan, Tool, ToolError, ToolOutput},
+};
+
+/// A call as its caller made it, with references where the journal has them.
+#[derive(Clone)]
+pub struct Request {
+    pub origin: CallOrigin,
+    pub tool: String,
+    pub arguments: String,
+    /// The model's reply broke off in the middle of the arguments.
+    pub truncated: bool,
+}
+
+/// A call that has been let through.
+pub struct Call {
+    pub session: Arc<Session>,
+    /// Where the journal has its start. Zero for a look ahead of a call, of which nothing is journalled.
+    pub position: u64,
+    pub targets: Vec<Arc<Target>>,
+    /// An earlier controller may have begun it. The fleet reattaches by itself; a tool with other effects
+    /// must say that its outcome is unknown.
+    pub resumed: bool,
+    /// How many bytes its result may have.
+    pub limit: usize,
+    pub operator: Arc<dyn Operator>,
+}
+
+impl Call {
+    /// What `read_output` finds its whole result by.
+    pub fn handle(&self) -> String {
+        Handle { session: self.session.id.clone(), call: self.position }.to_string()
+    }
+}
+
+/// Takes a call as far as it has not come yet, and returns its result.
+pub async fn pass(session: &Arc<Session>, request: Request, limit: usize) -> Result<CallEnd, JournalError> {
+    let recorded = {
+        let view = session.journal.view();
+        let recorded = view.call_from(request.origin);
+        if let Some(end) = recorded.and_then(|(_, call)| call.end.clone()) {
+            return Ok(end);
+        }
+        recorded.map(|(position, call)| (position, call.targets.clone(), call.start.refusal.clone()))
+    };
+    let resumed = recorded.is_some();
+    let (position, targets, tool) = match recorded {
+        None => enter(session, &request).await?,
+        Some((position, _, Some(refusal))) => (position, Vec::new(), Err(ToolError::Failed(refusal))),
+        Some((position, targets, None)) => (position, session.revealed(targets), parse(session, &request)),
+    };
+
+    let call = Call { session: session.clone(), position, targets, resumed, limit, operator: session.operator() };
+    let output = match tool {
+        Ok(tool) => tool.run(&call).await,
+        Err(error) => Err(error),
+    };
+    match output {
+        Ok(output) => Ok(leave(&call, &request, output)),
+        Err(ToolError::Failed(error)) => Ok(leave(&call, &request, ToolOutput::new(json!({ "error": error }), true))),
+        Err(ToolError::Fatal(error)) => Err(error),
+    }
+}
+
+/// What a call would do, if it is valid.
+pub async fn plan(session: &Arc<Session>, request: &Request) -> Result<Plan, ToolError> {
+    parse(session, request)?.plan(session).await
+}
+
+/// The `error` of a result.
+pub fn error_of(result: &str) -> String {
+    let result: Value = serde_json::from_str(result).unwrap_or_default();
+    result["error"].as_str().unwrap_or_default().to_owned()
+}
+
+fn parse(session: &Session, request: &Request) -> Result<Box<dyn Tool>, ToolError> {
+    let internal = match request.origin {
+        CallOrigin::Model { .. } => false,
+        CallOrigin::Operator => session.setup.kind != Kind::Tool,
+        CallOrigin::Check { .. } => true,
+    };
+    let definition = internal.then(|| tools::internal(&request.tool)).flatten();
+    let definition = definition.map_or_else(|| session.toolbox.find(&request.tool), Ok)?;
+    if request.truncated {
+        return Err(ToolError::failed(
+            "this call was cut off before its arguments were complete, and did not run; \
+             send it again, in smaller parts if it was long",
+        ));
+    }
+    let text = session.masker().reveal(&request.arguments).map_err(ToolError::failed)?;
+    match serde_json::from_str(if text.trim().is_empty() { "{}" } else { &text }) {
+        Ok(arguments @ Value::Object(_)) => definition.parse(arguments),
+        Ok(_) => Err(ToolError::failed("invalid arguments: they must be a JSON object")),
+        Err(error) => Err(ToolError::failed(format!("invalid arguments: they are not JSON: {error}"))),
+    }
+}
+
+type Entered = (u64, Vec<Arc<Target>>, Result<Box<dyn Tool>, ToolError>);
+
+/// Decides on a new call, and journals the decision with the targets that it holds for.
+async fn enter(session: &Arc<Session>, request: &Request) -> Result<Entered, JournalError> {
+    let mut targets = Vec::new();
+    let decision = async {
+        let tool = parse(session, request)?;
+        let plan = tool.plan(session).await?;
+        targets.clone_from(&plan.targets);
+        if session.halt.is_cancelled() {
+            return Err(ToolError::failed("the session was cancelled before this call started"));
+        }
+        let approved_by = guard::admit(session, request, tool.as_ref(), &plan).await?;
+        Ok((tool, approved_by))
+    };
+    let (tool, approved_by, refusal) = match decision.await {
+        Ok((tool, approved_by)) => (Ok(tool), approved_by, None),
+        Err(ToolError::Failed(refusal)) => (Err(ToolError::Failed(refusal.clone())), None, Some(refusal)),
+        Err(ToolError::Fatal(error)) => return Err(error),
+    };
+
+    session.record_targets(&targets);
+    let arguments = session.masker().reveal(&request.arguments).map_or(request.arguments.clone(), Into::into);
+    let names = targets.iter().map(|target| target.name.clone()).collect();
+    let (origin, name) = (request.origin, request.tool.clone());
+    let start = CallStart { origin, tool: name, arguments, targets: names, refusal, approved_by };
+    let actor = match origin {
+        CallOrigin::Model { .. } => Actor::Model,
+        CallOrigin::Operator => session.user(),
+        CallOrigin::Check { .. } => Actor::Posel,
+    };
+    let position = session.journal.record(actor, Event::CallStarted(start));
+    // The fleet syncs before it dispatches, in the same commit. Any other tool must find its call durable.
+    if targets.is_empty() {
+        session.journal.sync().await?;
+    }
+    Ok((position, targets, tool))
+}
+
+fn leave(call: &Call, request: &Request, mut output: ToolOutput) -> CallEnd {
+    let session = &call.session;
+    bound::for_each_text(&mut output.result, &mut |text| {
+        if let std::borrow::Cow::Owned(masked) = session.masker().mask(text) {
+            *text = masked;
+        }
+    });
+    let (result, whole) = bound(output.result, call.limit, &call.handle());
+    let (whole, row) = whole.map(Output::whole).unwrap_or_default();
+    let (tool, failed, groups) = (request.tool.clone(), output.failed, output.groups);
+    let end = CallEnd { call: call.position, tool, result, failed, whole, groups };
+    session.journal.record_with(Actor::Posel, Event::CallFinished(end.clone()), row.map(Write::Output));
+    end
+}

@@ -1,0 +1,59 @@
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+/// What a session was started with.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setup {
+    pub kind: Kind,
+    pub title: String,
+    pub user: String,
+    /// The host name of the machine that is this session's `local`.
+    pub machine: String,
+    /// Where `local` starts.
+    pub directory: String,
+    /// Replaces the profile's inventory.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inventory: Vec<String>,
+    /// The names that `--on` selected: the default, and the limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scope: Option<Vec<String>>,
+    /// Replaces the profile's allow list.
+    #[serde(skip_serializing_if = "is_default")]
+    pub toolsets: Option<Vec<String>>,
+    /// Replaces the profile's model.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_turns: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub verify: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow: Vec<String>,
+    pub yes: bool,
+    pub read_only: bool,
+    /// Questions wait for somebody to come.
+    pub detached: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    #[default]
+    Agent,
+    Exec,
+    Cp,
+    Tool,
+}
+
+impl Kind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::Exec => "exec",
+            Self::Cp => "cp",
+            Self::Tool => "tool",
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! Starting, resuming and ending a session. Resuming is the ordinary run on a longer journal.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use posel_inventory::Target;
+use posel_store::{Lease, SessionRow, Write};
+use tokio_util::sync::CancellationToken;
+
+use super::Session;
+use crate::{
+    Controller, RequestError,
+    agent::{self, Agent},
+    door::{self, Request},
+    fleet, guard,
+    journal::{
+        Actor, CallOrigin, Ending, Event, Journal, JournalError, Kind, Setup, Status, Subscription, View, now_ms,
+        reveal,
+    },
+    snapshot::Snapshot,
+    tools::{Toolbox, excerpt},
+};
+
+const TITLE_BYTES: usize = 200;
+
+/// Whoever starts or resumes a session.
+#[derive(Default)]
+pub struct Client {
+    pub user: String,
+    pub directory: String,
+    pub environment: Vec<Bytes>,
+    pub interactive: bool,
+    pub inventory: Vec<String>,
+}
+
+/// What a request sets for a new session, or changes for a resumed one.
+#[derive(Default)]
+pub struct Amendments {
+    pub task: Option<String>,
+    pub on: Option<String>,
+    pub toolsets: Option<Vec<String>>,
+    pub model: Option<String>,
+    pub max_turns: Option<u32>,
+    pub verify: Vec<String>,
+    pub allow: Vec<String>,
+    pub yes: bool,
+    pub read_only: bool,
+    pub detached: bool,
+}
+
+/// A session that has been checked and is ready to run. Until it does, nothing of it is stored.
+pub struct Opened {
+    pub session: Arc<Session>,
+    /// Where this run's events begin.
+    pub after: u64,
+    interactive: bool,
+    agent: Option<Agent>,
+}
+
+impl Controller {
+    pub(crate) async fn create_session(
+        &self,
+        kind: Kind,
+        title: &str,
+        client: Client,
+        amendments: Amendments,
+    ) -> Result<Opened, RequestError> {
+        let snapshot = self.snapshot()?;
+        let title = excerpt::start(&snapshot.masker.mask(title), TITLE_BYTES);
+        let setup = Setup { kind, title, machine: self.machine.clone(), ..Setup::default() };
+        let setup = Setup { user: client.user.clone(), directory: client.directory.clone(), ..setup };
+        let mut id = [0; 6];
+        getrandom::fill(&mut id).map_err(|error| RequestError::Unavailable(format!("no randomness: {error}")))?;
+        let plan = self.check(snapshot, setup, &client, amendments, true).await?;
+        plan.open(self, Lease::first(hex::encode(id)), View::default(), client)
+    }
+
+    /// Takes a session from whoever runs it. With `to_cancel`, it only ends what is under way.
+    pub(crate) async fn resume_session(
+        &self,
+        id: &str,
+        client: Client,
+        amendments: Amendments,
+        to_cancel: bool,
+    ) -> Result<Opened, RequestError> {
+        let snapshot = self.snapshot()?;
+        let mut view = View::load(&self.store, id).await?;
+        let mut setup = view.setup.clone();
+        if setup.kind != Kind::Agent && amendments.task.is_some() {
+            return Err(RequestError::Invalid(format!("session {id} has no agent to give a task to")));
+        }
+        // What was allowed for one task is not allowed for the next.
+        if view.ending.is_some() && amendments.task.is_some() {
+            (setup.yes, setup.allow, setup.verify) = Default::default();
+        }
+        for text in setup.verify.iter_mut().chain(&mut setup.allow) {
+            reveal(&snapshot.masker, text).map_err(|error| RequestError::Configuration(error.to_string()))?;
+        }
+        // A request that is refused must leave the session with its present holder.
+        let plan = self.check(snapshot, setup, &client, amendments, !to_cancel).await?;
+        let lease = self.store.take_session(id, &self.holder()).await?;
+        view.catch_up(&self.store, id).await?;
+        let opened = plan.open(self, lease, view, client)?;
+        if to_cancel {
+            opened.session.cancel.cancel();
+        }
+        Ok(opened)
+    }
+
+    async fn check(
+        &self,
+        snapshot: Arc<Snapshot>,
+        mut setup: Setup,
+        client: &Client,
+        amendments: Amendments,
+        needs_model: bool,
+    ) -> Result<Checked, RequestError> {
+        if !client.inventory.is_empty() {
+            setup.inventory.clone_from(&client.inventory);
+        }
+        setup.toolsets = amendments.toolsets.or(setup.toolsets);
+        setup.model = amendments.model.or(setup.model);
+        setup.max_turns = amendments.max_turns.or(setup.max_turns);
+        for (list, added) in [(&mut setup.verify, amendments.verify), (&mut setup.allow, amendments.allow)] {
+            list.retain(|old| !added.contains(old));
+            list.extend(added);
+        }
+        setup.yes |= amendments.yes;
+        setup.read_only |= amendments.read_only;
+        setup.detached = amendments.detached;
+
+        let inventory = self.inventory(&snapshot, &setup.inventory).await?;
+        let scope = amendments.on.map(|on| inventory.select(&on)).transpose()?;
+        if let Some(scope) = &scope {
+            setup.scope = Some(scope.iter().map(|target| target.name.clone()).collect());
+        }
+        let toolbox = Toolbox::resolve(snapshot.config(), setup.toolsets.as_deref())?;
+        let agent = (setup.kind == Kind::Agent && needs_model).then(|| Agent::new(&snapshot, &setup)).transpose()?;
+        let (task, scope) = (amendments.task, scope.unwrap_or_default());
+        Ok(Checked { snapshot, setup, inventory, scope, toolbox, agent, task })
+    }
+}
+
+struct Checked {
+    snapshot: Arc<Snapshot>,
+    setup: Setup,
+    inventory: posel_inventory::Inventory,
+    scope: Vec<Arc<Target>>,
+    toolbox: Toolbox,
+    agent: Option<Agent>,
+    task: Option<String>,
+}
+
+impl Checked {
+    fn open(self, controller: &Controller, lease: Lease, view: View, client: Client) -> Result<Opened, RequestError> {
+        let after = view.position();
+        let cancel = CancellationToken::new();
+        let session = Arc::new(Session {
+            id: lease.session.clone(),
+            controller: controller.clone(),
+            journal: Journal::new(lease, view, self.snapshot.masker.clone()),
+            environment: guard::without_secrets(client.environment, &self.snapshot.loaded),
+            setup: self.setup,
+            snapshot: self.snapshot,
+            inventory: self.inventory,
+            toolbox: self.toolbox,
+            halt: cancel.child_token(),
+            cancel,
+            owner: Default::default(),
+            input: Default::default(),
+            watchers: Default::default(),
+            guard: Default::default(),
+            prompts: Default::default(),
+            rollouts: Default::default(),
+            next_number: Default::default(),
+        });
+
+        let (journal, user) = (&session.journal, Actor::User(client.user));
+        let row = (after == 0).then(|| Write::Session(session.row()));
+        journal.record_with(user.clone(), Event::Started(Box::new(session.setup.clone())), row);
+        session.record_targets(&self.scope);
+        if self.agent.is_some() && journal.view().briefing.is_none() {
+            journal.record(Actor::Posel, Event::Briefed(agent::briefing(&session)?));
+        }
+        if let Some(text) = self.task {
+            journal.record(user, Event::User { text });
+        }
+        if after > 0 {
+            session.input.close();
+        }
+        Ok(Opened { session, after, interactive: client.interactive, agent: self.agent })
+    }
+}
+
+impl Opened {
+    /// Runs the session in the background, and returns what its first client sees of it.
+    pub fn run(self) -> Subscription {
+        let Self { session, agent, .. } = self;
+        let (outlet, subscription) = session.journal.subscribe(self.after, self.interactive);
+        session.owner.get_or_init(|| outlet);
+        let controller = session.controller.clone();
+        if let Some(previous) = controller.live.lock().insert(session.id.clone(), session.clone()) {
+            previous.journal.fail(JournalError::TakenOver);
+        }
+        for warning in &session.toolbox.warnings {
+            session.progress(warning);
+        }
+        controller.tasks.spawn(async move {
+            // One task, with the session polled first: all that it records before it waits shares a commit.
+            let result = tokio::select! {
+                biased;
+                result = session.drive(agent) => result,
+                () = session.journal.write(&session.controller.store) => Err(session.journal.broken().await),
+                error = session.journal.broken() => Err(error),
+            };
+            session.journal.fail(result.clone().err().unwrap_or(JournalError::Stopping));
+            session.watchers.stop();
+            session.controller.live.lock().retain(|_, live| !Arc::ptr_eq(live, &session));
+            if result.is_ok() {
+                fleet::release_ad_hoc(&session).await;
+            }
+        });
+        subscription
+    }
+}
+
+impl Session {
+    async fn drive(self: &Arc<Self>, agent: Option<Agent>) -> Result<(), JournalError> {
+        let ending = match (self.setup.kind, agent) {
+            (Kind::Agent, Some(agent)) => agent.run(self).await?,
+            (Kind::Agent, None) => agent::wind_down(self).await?,
+            _ => self.carry_out_request().await?,
+        };
+        self.journal.record(Actor::Posel, Event::Ended(ending));
+        self.journal.sync().await
+    }
+
+    async fn carry_out_request(self: &Arc<Self>) -> Result<Ending, JournalError> {
+        let (tool, arguments) = self.journal.view().request.clone().unwrap_or_default();
+        let request = Request { origin: CallOrigin::Operator, tool, arguments, truncated: false };
+        let end = door::pass(self, request, self.config().tool_output.max_bytes).await?;
+        Ok(match end.failed {
+            false => Ending::completed(String::new()),
+            true if self.halt.is_cancelled() => Ending::cancelled(),
+            true => Ending::because(Status::Failed, door::error_of(&end.result)),
+        })
+    }
+
+    fn row(&self) -> SessionRow {
+        let now = now_ms();
+        SessionRow {
+            id: self.id.clone(),
+            kind: self.setup.kind.as_str().to_owned(),
+            title: self.setup.title.clone(),
+            user: self.setup.user.clone(),
+            holder: self.controller.holder(),
+            status: SessionRow::RUNNING.to_owned(),
+            created_ms: now,
+            updated_ms: now,
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! A session while this process runs it.
+
+mod input;
+mod lifecycle;
+mod prompts;
+mod records;
+mod scope;
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU64, AtomicUsize, Ordering},
+};
+
+use bytes::Bytes;
+use posel_config::Config;
+use posel_guard::Masker;
+use posel_inventory::Inventory;
+use tokio_util::sync::CancellationToken;
+
+pub use self::{
+    input::{IN_FLIGHT_BYTES, Input},
+    lifecycle::{Amendments, Client, Opened},
+    prompts::Answered,
+};
+use crate::{
+    Controller, guard,
+    jobs::Watchers,
+    journal::{Actor, Item, Journal, JournalError, Outlet, Output, Setup},
+    snapshot::Snapshot,
+    tools::Toolbox,
+};
+
+pub struct Session {
+    pub id: String,
+    pub controller: Controller,
+    pub journal: Journal,
+    /// With its secrets revealed, unlike the journal's copy.
+    pub setup: Setup,
+    pub snapshot: Arc<Snapshot>,
+    pub inventory: Inventory,
+    pub toolbox: Toolbox,
+    /// The caller's NAME=value entries, with which commands on `local` start.
+    pub environment: Vec<Bytes>,
+    /// Kill what runs, and end.
+    pub cancel: CancellationToken,
+    /// Start nothing new, and end. Cancelling implies it.
+    pub halt: CancellationToken,
+    /// The client that started this run of the session. Lossless output goes to it alone.
+    pub owner: OnceLock<Outlet>,
+    pub input: Input,
+    pub watchers: Watchers,
+    pub guard: guard::SessionGuard,
+    prompts: prompts::Prompts,
+    rollouts: AtomicUsize,
+    next_number: AtomicU64,
+}
+
+impl Session {
+    pub fn config(&self) -> &Config {
+        self.snapshot.config()
+    }
+
+    pub fn masker(&self) -> &Arc<Masker> {
+        &self.snapshot.masker
+    }
+
+    pub fn user(&self) -> Actor {
+        Actor::User(self.setup.user.clone())
+    }
+
+    /// Tells the operator what is going on.
+    pub fn progress(&self, text: &str) {
+        self.journal.show(&Item::Progress(self.masker().mask(text).into_owned()));
+    }
+
+    /// A gentle stop lets a rollout's running batch finish. At any other time, or repeated, it cancels.
+    pub fn stop(&self, gently: bool) {
+        if gently && !self.halt.is_cancelled() && self.rollouts.load(Ordering::Relaxed) > 0 {
+            self.progress("no further batch will start; interrupt again to kill what is running");
+            self.halt.cancel();
+        } else {
+            self.cancel.cancel();
+        }
+    }
+
+    /// Marks a rollout as under way, for as long as the result is held.
+    pub fn rolling_out(&self) -> impl Drop {
+        struct UnderWay<'a>(&'a AtomicUsize);
+        impl Drop for UnderWay<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Ordering::Relaxed);
+            }
+        }
+        self.rollouts.fetch_add(1, Ordering::Relaxed);
+        UnderWay(&self.rollouts)
+    }
+
+    /// A number that this run of the session gives out once.
+    pub fn next_number(&self) -> u64 {
+        self.next_number.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Reads back output that this session has recorded.
+    pub async fn read(&self, output: &Output) -> Result<Vec<u8>, JournalError> {
+        if !output.is_inline() {
+            self.journal.sync().await?;
+        }
+        Ok(output.read(&self.controller.store, &self.id).await?)
+    }
+}

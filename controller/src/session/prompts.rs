@@ -1,0 +1,124 @@
+//! Questions from a session to its operator.
+
+use std::{collections::BTreeMap, future::pending, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use posel_backend::Operator;
+use tokio::sync::oneshot;
+
+use super::Session;
+use crate::{
+    RequestError,
+    journal::{Actor, Answer, Decision, Event, Prompt, PromptKind},
+};
+
+/// The open questions, by journal position.
+#[derive(Default)]
+pub struct Prompts(Mutex<BTreeMap<u64, oneshot::Sender<Answered>>>);
+
+pub struct Answered {
+    pub by: Actor,
+    pub answer: Answer,
+}
+
+impl Answered {
+    fn no(reason: &str) -> Self {
+        Self { by: Actor::Posel, answer: Answer { decision: Decision::No, text: reason.to_owned() } }
+    }
+
+    pub fn is_yes(&self) -> bool {
+        self.answer.decision != Decision::No
+    }
+}
+
+impl Session {
+    /// Asks, and waits. With nobody to ask the answer is no, except that a detached session's approvals wait.
+    pub async fn ask(&self, prompt: Prompt) -> Answered {
+        let kind = prompt.kind;
+        let waits = self.setup.detached && kind == PromptKind::Approval;
+        if !waits && self.journal.attendant().is_none() {
+            return Answered::no("nobody is there to ask");
+        }
+        let (sender, answer) = oneshot::channel();
+        let position = {
+            let mut open = self.prompts.0.lock();
+            let position = self.journal.record(Actor::Posel, Event::Prompt(prompt));
+            open.insert(position, sender);
+            position
+        };
+        let answered = tokio::select! {
+            Ok(answered) = answer => answered,
+            () = self.halt.cancelled() => Answered::no("the session was cancelled"),
+            reason = self.given_up(), if !waits => Answered::no(reason),
+        };
+        self.prompts.0.lock().remove(&position);
+        let mut answer = answered.answer.clone();
+        if kind == PromptKind::Secret {
+            answer.text.clear();
+        }
+        self.journal.record(answered.by.clone(), Event::Answer { prompt: position, answer });
+        answered
+    }
+
+    async fn given_up(&self) -> &'static str {
+        let deserted = async {
+            while let Some(attendant) = self.journal.attendant() {
+                attendant.gone().await;
+            }
+        };
+        let timeout = async {
+            match self.config().approvals.timeout {
+                0 => pending().await,
+                seconds => tokio::time::sleep(Duration::from_secs(seconds)).await,
+            }
+        };
+        tokio::select! {
+            () = deserted => "the operator left without answering",
+            () = timeout => "nobody answered in time",
+        }
+    }
+
+    pub fn answer(&self, prompt: u64, answered: Answered) -> Result<(), RequestError> {
+        let sent = self.prompts.0.lock().remove(&prompt).and_then(|waiting| waiting.send(answered).ok());
+        sent.ok_or_else(|| RequestError::NotFound(format!("session {} has no open question {prompt}", self.id)))
+    }
+
+    /// The session as back ends see it. Questions that come through one of these are asked together.
+    pub fn operator(self: &Arc<Self>) -> Arc<dyn Operator> {
+        Arc::new(SessionOperator(Arc::downgrade(self)))
+    }
+}
+
+/// Weak, because a kept link outlives the session that first dialled it.
+struct SessionOperator(std::sync::Weak<Session>);
+
+impl SessionOperator {
+    async fn ask(&self, kind: PromptKind, text: &str, detail: &str) -> Option<String> {
+        let (text, detail) = (text.to_owned(), detail.to_owned());
+        let prompt = Prompt { kind, text, detail, targets: String::new(), choices: Vec::new() };
+        let answered = self.0.upgrade()?.ask(prompt).await;
+        answered.is_yes().then_some(answered.answer.text)
+    }
+}
+
+#[async_trait]
+impl Operator for SessionOperator {
+    fn attended(&self) -> bool {
+        self.0.upgrade().is_some_and(|session| session.journal.attendant().is_some())
+    }
+
+    async fn confirm(&self, question: &str, detail: &str) -> bool {
+        self.ask(PromptKind::Confirm, question, detail).await.is_some()
+    }
+
+    async fn secret(&self, question: &str) -> Option<String> {
+        self.ask(PromptKind::Secret, question, "").await
+    }
+
+    fn progress(&self, text: &str) {
+        if let Some(session) = self.0.upgrade() {
+            session.progress(text);
+        }
+    }
+}

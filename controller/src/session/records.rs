@@ -1,0 +1,65 @@
+//! Stored sessions, whoever runs them.
+
+use std::sync::Arc;
+
+use posel_store::{JobFilter, SessionRow};
+use rustix::process::{Pid, test_kill_process};
+
+use super::Session;
+use crate::{Controller, RequestError, jobs, journal::Kind};
+
+impl Controller {
+    /// Names this process in the sessions that it holds.
+    pub(super) fn holder(&self) -> String {
+        format!("{}:{}", self.machine, std::process::id())
+    }
+
+    pub(crate) fn live_session(&self, id: &str) -> Option<Arc<Session>> {
+        self.live.lock().get(id).cloned()
+    }
+
+    /// Whether the session has neither ended nor lost its controller.
+    pub(crate) fn is_running(&self, row: &SessionRow) -> bool {
+        if row.status != SessionRow::RUNNING {
+            return false;
+        }
+        if row.holder == self.holder() {
+            return self.live.lock().contains_key(&row.id);
+        }
+        let pid = row.holder.rsplit_once(':').filter(|(machine, _)| *machine == self.machine);
+        let pid = pid.and_then(|(_, pid)| pid.parse().ok()).filter(|pid: &i32| *pid > 0);
+        pid.and_then(Pid::from_raw).is_some_and(|pid| test_kill_process(pid).is_ok())
+    }
+
+    pub(crate) async fn find_session(&self, prefix: &str) -> Result<SessionRow, RequestError> {
+        if prefix.is_empty() {
+            return Err(RequestError::Invalid("no session was named".to_owned()));
+        }
+        let mut rows = self.store.sessions_starting_with(prefix).await?;
+        match (rows.pop(), rows.is_empty()) {
+            (Some(row), true) => Ok(row),
+            (Some(_), false) => Err(RequestError::Invalid(format!("several sessions start with `{prefix}`"))),
+            (None, _) => Err(RequestError::NotFound(format!("there is no session `{prefix}`"))),
+        }
+    }
+
+    pub(crate) async fn latest_session(&self, user: &str) -> Result<SessionRow, RequestError> {
+        let mut rows = self.store.sessions(Some(Kind::Agent.as_str()), Some(user), Some(1)).await?;
+        rows.pop().ok_or_else(|| RequestError::NotFound("there is no session to continue".to_owned()))
+    }
+
+    /// Refuses while anything of it runs, since that could not be found again afterwards.
+    pub(crate) async fn delete_session(&self, row: &SessionRow) -> Result<(), RequestError> {
+        let id = &row.id;
+        if self.is_running(row) {
+            return Err(RequestError::Invalid(format!("session {id} is running: `posel sessions cancel {id}` first")));
+        }
+        let jobs = jobs::list(self, JobFilter::Session(id)).await?;
+        if let Some(job) = jobs.iter().find(|job| job.is_running()).map(|job| &job.id) {
+            return Err(RequestError::Invalid(format!(
+                "session {id} has a running job: `posel jobs kill {job}` first"
+            )));
+        }
+        Ok(self.store.delete_session(id).await?)
+    }
+}

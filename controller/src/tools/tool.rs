@@ -1,0 +1,149 @@
+//! What a tool is: one type that holds its arguments and knows what to do with them.
+
+use std::{borrow::Cow, sync::Arc};
+
+use async_trait::async_trait;
+use posel_inventory::Target;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::schema;
+use crate::{RequestError, door::Call, journal::JournalError, session::Session};
+
+/// A call whose arguments are valid. Only the door uses it.
+#[async_trait]
+pub trait Tool: Send + Sync {
+    /// Says where the call would go and what it would do, and does none of it. It may be asked twice.
+    async fn plan(&self, session: &Arc<Session>) -> Result<Plan, ToolError>;
+
+    /// After a crash this runs again, with the same call: see [`Call::resumed`].
+    async fn run(&self, call: &Call) -> Result<ToolOutput, ToolError>;
+}
+
+/// A tool of Posel's own. Its fields are its parameters, and their doc comments are what the model reads.
+/// It must have `#[serde(deny_unknown_fields)]`.
+pub trait Builtin: Tool + DeserializeOwned + JsonSchema + 'static {
+    const NAME: &str;
+    const TOOLSET: &str;
+    const DESCRIPTION: &str;
+}
+
+pub struct Plan {
+    pub targets: Vec<Arc<Target>>,
+    pub action: Action,
+}
+
+impl Plan {
+    /// A call that only looks at what the controller knows.
+    pub fn look() -> Self {
+        Self { targets: Vec::new(), action: Action::Look }
+    }
+
+    /// Whether the order of two calls could matter.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        if self.action.only_reads() && other.action.only_reads() {
+            return false;
+        }
+        let names: std::collections::HashSet<_> = self.targets.iter().map(|target| &target.name).collect();
+        names.is_empty() || other.targets.is_empty() || other.targets.iter().any(|target| names.contains(&target.name))
+    }
+}
+
+/// What a call does, in the terms in which the guard judges it.
+pub enum Action {
+    Look,
+    /// Shell commands: the one that was asked for, then any checks.
+    Run {
+        commands: Vec<String>,
+        workdir: Option<String>,
+        sudo: bool,
+    },
+    /// Input for a job that runs `job_command`.
+    Type {
+        job_command: String,
+        text: String,
+    },
+    /// Anything else that changes something, in a few words.
+    Change(String),
+}
+
+impl Action {
+    /// No command counts: even a harmless one can move the agent's directory, or wait for something.
+    fn only_reads(&self) -> bool {
+        matches!(self, Self::Look)
+    }
+}
+
+pub struct ToolOutput {
+    /// A JSON object. The door masks it and cuts it to size.
+    pub result: Value,
+    pub failed: bool,
+    /// The targets that gave the same result, for a client to show.
+    pub groups: Vec<Vec<String>>,
+}
+
+impl ToolOutput {
+    pub fn new(result: Value, failed: bool) -> Self {
+        Self { result, failed, groups: Vec::new() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ToolError {
+    /// Goes back to the caller as the result, so that a model can correct its mistake.
+    #[error("{0}")]
+    Failed(String),
+    #[error(transparent)]
+    Fatal(#[from] JournalError),
+}
+
+impl ToolError {
+    pub fn failed(message: impl ToString) -> Self {
+        Self::Failed(message.to_string())
+    }
+}
+
+impl From<RequestError> for ToolError {
+    fn from(error: RequestError) -> Self {
+        Self::failed(error)
+    }
+}
+
+/// A tool as it is listed, advertised and looked up.
+pub trait Definition: Send + Sync {
+    fn name(&self) -> &str;
+    fn toolset(&self) -> &str;
+    fn description(&self) -> &str;
+    /// A JSON Schema of an object.
+    fn parameters(&self) -> Cow<'_, Value>;
+    fn parse(&self, arguments: Value) -> Result<Box<dyn Tool>, ToolError>;
+}
+
+pub fn define<T: Builtin>() -> Arc<dyn Definition> {
+    Arc::new(BuiltinDefinition::<T>(std::marker::PhantomData))
+}
+
+struct BuiltinDefinition<T>(std::marker::PhantomData<T>);
+
+impl<T: Builtin> Definition for BuiltinDefinition<T> {
+    fn name(&self) -> &str {
+        T::NAME
+    }
+
+    fn toolset(&self) -> &str {
+        T::TOOLSET
+    }
+
+    fn description(&self) -> &str {
+        T::DESCRIPTION
+    }
+
+    fn parameters(&self) -> Cow<'_, Value> {
+        Cow::Owned(schema::of::<T>())
+    }
+
+    fn parse(&self, arguments: Value) -> Result<Box<dyn Tool>, ToolError> {
+        Ok(Box::new(schema::parse::<T>(arguments)?))
+    }
+}
