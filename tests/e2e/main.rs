@@ -4,8 +4,13 @@
 mod agent_loop;
 mod bad_storage;
 mod compaction;
+mod docker;
+mod docker_settings;
 mod durability;
+mod joined;
+mod mixed_fleet;
 mod model_failures;
 mod providers;
 mod real_model;
 mod sessions;
+mod ssh;

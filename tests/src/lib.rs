@@ -7,6 +7,8 @@
 
 mod binary;
 mod conformance;
+pub mod docker;
+mod joined;
 mod model;
 mod output;
 pub mod process;
@@ -17,6 +19,7 @@ mod terminal;
 mod wait;
 
 pub use binary::repository;
+pub use joined::Hub;
 pub use model::{Api, Request, ScriptedModel, Step};
 pub use output::{Output, assert_contains, json_lines};
 pub use process::Signal;
