@@ -16,6 +16,7 @@ use super::slots::Slots;
 use crate::bootstrap::printable;
 
 const DEFAULT_PROMPTS: u32 = 3;
+const REFUSED: &str = "the password was refused";
 /// More rounds than any login needs: a server must not keep a connection asking for ever.
 const MAX_CHALLENGES: usize = 16;
 
@@ -125,11 +126,12 @@ impl Login<'_> {
         }
         self.progress.prompted = true;
         let (operator, user, alias) = (self.operator, &self.host.user, &self.host.alias);
+        let preface = if self.progress.notes.iter().any(|note| note == REFUSED) { "Refused. " } else { "" };
         let ask = |hosts: Vec<String>| async move {
             let question = match hosts.as_slice() {
-                [host] => format!("Password for {user}@{host}"),
+                [host] => format!("{preface}Password for {user}@{host}"),
                 hosts => format!(
-                    "Password for {user} on all of {} ({} hosts; leave it empty to be asked for each)",
+                    "{preface}Password for {user} on all of {} ({} hosts; leave it empty to be asked for each)",
                     hosts.join(", "),
                     hosts.len()
                 ),
@@ -160,8 +162,7 @@ impl Login<'_> {
 
     fn password_refused(&mut self) {
         self.passwords.forget(self.host);
-        self.operator.progress(&format!("{} refused the password", self.host.alias));
-        self.note_once("the password was refused");
+        self.note_once(REFUSED);
     }
 
     fn note_once(&mut self, note: &str) {
