@@ -14,10 +14,12 @@ const CHUNK_BYTES: usize = 256 << 10;
 const CHANNELS: [Channel; 2] = [Channel::Stdout, Channel::Stderr];
 
 /// The events of an execution. `requests` reads the other direction, and its failure ends the stream.
+/// Questions wait for as long as there is a follower that `answers`.
 pub fn follow(
     execution: Arc<Execution>,
     from: Offsets,
     follow: Follow,
+    answers: bool,
     requests: AbortOnDropHandle<Result<(), Status>>,
 ) -> impl Stream<Item = Result<ExecutionEvent, Status>> {
     let cursor = Cursor {
@@ -27,7 +29,7 @@ pub fn follow(
         limits: if follow == Follow::None { execution.progress().printed() } else { [u64::MAX; 2] },
         ..Cursor::default()
     };
-    let listener = (follow != Follow::None).then(|| execution.listen());
+    let listener = answers.then(|| execution.listen());
     let state = (cursor, execution.watch(), Some(requests), (execution, listener));
     futures::stream::try_unfold(state, |(mut cursor, mut progress, mut requests, held)| async move {
         loop {
@@ -100,7 +102,7 @@ impl Cursor {
         Ok(if let Some(finished) = finished {
             self.exit = true;
             Step::Send(Event::Exit(finished.exit.clone()))
-        } else if self.exit && progress.drained && covers(self.limits, progress.printed()) {
+        } else if self.exit && progress.is_drained() && covers(self.limits, progress.printed()) {
             self.drained = true;
             Step::Send(Event::Drained(true))
         } else if self.follow == Follow::None {

@@ -177,7 +177,7 @@ impl Daemon {
             }
             let mut table = self.table.lock();
             table.expire();
-            let is_needed = table.executions().any(|execution| !options.lease || !execution.progress().drained);
+            let is_needed = table.executions().any(|execution| !options.lease || !execution.progress().is_drained());
             if !is_needed && self.links.count() == 0 && quiet_for >= options.idle {
                 return;
             }

@@ -39,12 +39,19 @@ impl Worker for Service {
         let (follow, from) = (start.follow(), start.from.unwrap_or_default());
         let ticket = start.ticket.ok_or_else(|| Status::invalid_argument("`start` has no ticket"))?;
         let execution = start_or_attach(&self.0, &ticket, start.work)?;
-        if ticket.epoch > 0 && follow != Follow::None {
+        let is_owner = ticket.epoch > 0 && follow != Follow::None;
+        if is_owner {
             // The last `consumed` may have been lost with the link.
             execution.consume(from);
         }
         let reading = tokio::spawn(read_requests(self.0.clone(), ticket, execution.clone(), requests));
-        Ok(Response::new(Box::pin(follower::follow(execution, from, follow, AbortOnDropHandle::new(reading)))))
+        Ok(Response::new(Box::pin(follower::follow(
+            execution,
+            from,
+            follow,
+            is_owner,
+            AbortOnDropHandle::new(reading),
+        ))))
     }
 
     async fn cancel_execution(&self, request: Request<Ticket>) -> Reply<ExecutionState> {
@@ -149,7 +156,7 @@ fn state(Ticket { session, call, .. }: Ticket, execution: Option<&Execution>) ->
         held: true,
         pid: progress.pid.unwrap_or(0),
         exit: progress.finished.as_ref().map(|finished| Exit { state: None, file: None, ..finished.exit.clone() }),
-        drained: progress.drained,
+        drained: progress.is_drained(),
         printed: Some(Offsets { stdout, stderr }),
         surviving_pids: progress.survivors.clone(),
         ..unheld

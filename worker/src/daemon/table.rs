@@ -109,7 +109,6 @@ impl Table {
         match self.held.get_mut(id) {
             Some(held) => {
                 held.acknowledged = true;
-                held.execution.abandon_output();
                 self.settle(id);
             }
             None => self.tombstones.insert(id, ()),
@@ -118,7 +117,7 @@ impl Table {
 
     /// Drops an execution if it is both acknowledged and drained.
     pub fn settle(&mut self, id: &Id) {
-        if self.held.get(id).is_some_and(|held| held.acknowledged && held.execution.progress().drained) {
+        if self.held.get(id).is_some_and(|held| held.acknowledged && held.execution.progress().is_drained()) {
             self.held.remove(id);
             self.tombstones.insert(id, ());
         }
@@ -126,10 +125,8 @@ impl Table {
 
     /// Releases results that nobody has come for.
     pub fn expire(&mut self) {
-        let is_old = |held: &Held| {
-            let progress = held.execution.progress();
-            !held.acknowledged && progress.finished.as_ref().is_some_and(|end| end.at.elapsed() > RESULT_LIFETIME)
-        };
+        let is_old =
+            |held: &Held| held.execution.progress().drained_at.is_some_and(|at| at.elapsed() > RESULT_LIFETIME);
         let old: Vec<Id> = self.held.iter().filter(|(_, held)| is_old(held)).map(|(id, _)| id.clone()).collect();
         old.iter().for_each(|id| self.release(id));
     }

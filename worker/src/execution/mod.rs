@@ -48,7 +48,7 @@ pub struct Progress {
     pub input_accepted: u64,
     pub callbacks: Callbacks,
     pub finished: Option<Finished>,
-    pub drained: bool,
+    pub drained_at: Option<Instant>,
     pub survivors: Vec<u32>,
     supervisor: Option<u32>,
     killing: bool,
@@ -60,7 +60,6 @@ pub struct Finished {
     pub exit: Exit,
     /// Where the shell's own output ends.
     pub printed: [u64; 2],
-    pub at: Instant,
 }
 
 impl Progress {
@@ -68,15 +67,15 @@ impl Progress {
         self.output.each_ref().map(Spool::end)
     }
 
-    fn finish(&mut self, exit: Exit, began: Instant) {
-        let duration_ms = began.elapsed().as_millis() as u64;
-        let finished = Finished { exit: Exit { duration_ms, ..exit }, printed: self.printed(), at: Instant::now() };
-        self.finished.get_or_insert(finished);
+    pub fn is_drained(&self) -> bool {
+        self.drained_at.is_some()
     }
 
-    fn drain(&mut self) {
-        self.drained = true;
-        self.survivors.clear();
+    fn finish(&mut self, exit: Exit, began: Instant) {
+        let exit = Exit { duration_ms: began.elapsed().as_millis() as u64, ..exit };
+        let printed = self.printed();
+        self.finished.get_or_insert(Finished { exit, printed });
+        self.output.iter_mut().for_each(Spool::stop_waiting);
     }
 }
 
@@ -89,7 +88,7 @@ impl Execution {
             input_accepted: 0,
             callbacks: Callbacks::default(),
             finished: None,
-            drained: false,
+            drained_at: None,
             survivors: Vec::new(),
             supervisor: None,
             killing: false,
@@ -118,7 +117,7 @@ impl Execution {
         let failed_kills = self.progress().failed_kills;
         self.cancelled.store(true, Ordering::Relaxed);
         self.kill_requested.notify_one();
-        let over = self.until(|progress| progress.drained || progress.failed_kills > failed_kills);
+        let over = self.until(|progress| progress.is_drained() || progress.failed_kills > failed_kills);
         let _ = tokio::time::timeout(CANCEL_PATIENCE, over).await;
     }
 
@@ -130,14 +129,10 @@ impl Execution {
         });
     }
 
-    pub fn abandon_output(&self) {
-        self.progress.send_modify(|progress| progress.output.iter_mut().for_each(Spool::abandon));
-    }
-
     /// Whether a process with this `lineage` is in the tree.
     pub fn is_above(&self, lineage: &[u32]) -> bool {
         let progress = self.progress();
-        !progress.drained && [progress.supervisor, progress.pid].iter().flatten().any(|pid| lineage.contains(pid))
+        !progress.is_drained() && [progress.supervisor, progress.pid].iter().flatten().any(|pid| lineage.contains(pid))
     }
 
     async fn until(&self, condition: impl FnMut(&Progress) -> bool) {
@@ -149,7 +144,8 @@ impl Execution {
     fn conclude(&self, exit: Exit) {
         self.progress.send_modify(|progress| {
             progress.finish(exit, self.accepted_at);
-            progress.drain();
+            progress.drained_at.get_or_insert_with(Instant::now);
+            progress.survivors.clear();
         });
     }
 }

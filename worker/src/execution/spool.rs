@@ -12,83 +12,72 @@ use posel_proto::{OutputMode, RETAINED_HEAD_BYTES as HEAD, RETAINED_TAIL_BYTES a
 const MEMORY_BYTES: usize = 256 << 10;
 const WINDOW: usize = WINDOW_BYTES as usize;
 
+/// Lossless output, then retained output. Either part may be empty.
 pub struct Spool {
-    end: u64,
-    kept: Kept,
-}
-
-enum Kept {
-    /// The head, and after it a ring that holds the tail.
-    Retained(Storage),
-    /// What has not been consumed. Once it is `abandoned`, the oldest bytes make way instead.
-    Lossless { outstanding: VecDeque<u8>, abandoned: bool },
+    /// The lossless bytes that have not been consumed.
+    outstanding: VecDeque<u8>,
+    lossless_end: u64,
+    /// The head, and after it a ring that holds the tail. Absent while output is lossless.
+    retained: Option<Storage>,
+    retained_bytes: u64,
 }
 
 impl Spool {
     pub fn new(mode: OutputMode) -> Self {
-        let kept = match mode {
-            OutputMode::Retained => Kept::Retained(Storage::Small(Vec::new())),
-            OutputMode::Lossless => Kept::Lossless { outstanding: VecDeque::new(), abandoned: false },
-        };
-        Self { end: 0, kept }
+        let retained = (mode == OutputMode::Retained).then(|| Storage::Small(Vec::new()));
+        Self { outstanding: VecDeque::new(), lossless_end: 0, retained, retained_bytes: 0 }
+    }
+
+    /// Retains all further output. What a finished command left running must not wait for a reader.
+    pub fn stop_waiting(&mut self) {
+        self.retained.get_or_insert(Storage::Small(Vec::new()));
     }
 
     /// How much has been printed.
     pub fn end(&self) -> u64 {
-        self.end
+        self.lossless_end + self.retained_bytes
     }
 
     /// How much more the process may print before it has to wait.
     pub fn room(&self) -> usize {
-        match &self.kept {
-            Kept::Lossless { outstanding, abandoned: false } => WINDOW.saturating_sub(outstanding.len()),
-            _ => usize::MAX,
-        }
+        if self.retained.is_some() { usize::MAX } else { WINDOW.saturating_sub(self.outstanding.len()) }
     }
 
     pub fn append(&mut self, mut data: &[u8]) {
-        match &mut self.kept {
-            Kept::Retained(storage) => {
-                while !data.is_empty() {
-                    let (position, run) = locate(self.end);
-                    let (piece, rest) = data.split_at(data.len().min(run));
-                    storage.write(position, piece);
-                    self.end += piece.len() as u64;
-                    data = rest;
-                }
-            }
-            Kept::Lossless { outstanding, abandoned } => {
-                if *abandoned {
-                    let excess = (outstanding.len() + data.len()).saturating_sub(MEMORY_BYTES);
-                    outstanding.drain(..excess.min(outstanding.len()));
-                }
-                // Left to itself, the queue could grow to nearly twice the window.
-                outstanding.reserve_exact((outstanding.len() + data.len()).next_power_of_two() - outstanding.len());
-                outstanding.extend(data);
-                self.end += data.len() as u64;
-            }
+        let Some(storage) = &mut self.retained else {
+            // Left to itself, the queue could grow to nearly twice the window.
+            let length = self.outstanding.len();
+            self.outstanding.reserve_exact((length + data.len()).next_power_of_two() - length);
+            self.outstanding.extend(data);
+            self.lossless_end += data.len() as u64;
+            return;
+        };
+        while !data.is_empty() {
+            let (position, run) = locate(self.retained_bytes);
+            let (piece, rest) = data.split_at(data.len().min(run));
+            storage.write(position, piece);
+            self.retained_bytes += piece.len() as u64;
+            data = rest;
         }
     }
 
     /// The first bytes that are kept in `from..to`, at most `limit` of them, and their offset.
     pub fn read(&self, from: u64, to: u64, limit: usize) -> io::Result<Option<(u64, Bytes)>> {
-        let offset = match &self.kept {
-            Kept::Retained(_) if from < HEAD => from,
-            Kept::Retained(_) => from.max(self.end.saturating_sub(TAIL)),
-            Kept::Lossless { outstanding, .. } => from.max(self.end - outstanding.len() as u64),
-        };
-        let length = to.min(self.end).saturating_sub(offset).min(limit as u64) as usize;
-        if length == 0 {
-            return Ok(None);
+        let first_outstanding = self.lossless_end - self.outstanding.len() as u64;
+        let mut offset = from.max(first_outstanding);
+        if offset >= self.lossless_end + HEAD {
+            offset = offset.max(self.end().saturating_sub(TAIL));
         }
-        let data = match &self.kept {
-            Kept::Retained(storage) => {
-                let (position, run) = locate(offset);
+        let length = to.min(self.end()).saturating_sub(offset).min(limit as u64) as usize;
+        let data = match offset.checked_sub(self.lossless_end).zip(self.retained.as_ref()) {
+            _ if length == 0 => return Ok(None),
+            Some((retained_offset, storage)) => {
+                let (position, run) = locate(retained_offset);
                 storage.read(position, length.min(run))?
             }
-            Kept::Lossless { outstanding, .. } => {
-                let skip = outstanding.len() - (self.end - offset) as usize;
-                let (front, back) = outstanding.as_slices();
+            None => {
+                let skip = (offset - first_outstanding) as usize;
+                let (front, back) = self.outstanding.as_slices();
                 let run = if skip < front.len() { &front[skip..] } else { &back[skip - front.len()..] };
                 run[..length.min(run.len())].to_vec()
             }
@@ -98,16 +87,10 @@ impl Spool {
 
     /// Drops lossless output below an offset.
     pub fn consume(&mut self, offset: u64) {
-        if let Kept::Lossless { outstanding, .. } = &mut self.kept {
-            let unconsumed = self.end.saturating_sub(offset).min(outstanding.len() as u64) as usize;
-            outstanding.drain(..outstanding.len() - unconsumed);
-        }
-    }
-
-    /// Nobody will consume any more, so what was left running must not wait for that.
-    pub fn abandon(&mut self) {
-        if let Kept::Lossless { abandoned, .. } = &mut self.kept {
-            *abandoned = true;
+        let unconsumed = self.lossless_end.saturating_sub(offset).min(self.outstanding.len() as u64) as usize;
+        self.outstanding.drain(..self.outstanding.len() - unconsumed);
+        if self.retained.is_some() && unconsumed == 0 {
+            self.outstanding.shrink_to_fit();
         }
     }
 }
@@ -209,10 +192,10 @@ mod tests {
     fn a_disk_that_stops_taking_writes_loses_nothing() {
         let mut spool = Spool::new(OutputMode::Retained);
         fill(&mut spool, 1 << 20);
-        let Kept::Retained(Storage::File { file, .. }) = &mut spool.kept else { panic!("it is still in memory") };
+        let Some(Storage::File { file, .. }) = &mut spool.retained else { panic!("it is still in memory") };
         *file = File::open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file))).unwrap();
         fill(&mut spool, 2 << 20);
-        assert!(matches!(spool.kept, Kept::Retained(Storage::Large(_))));
+        assert!(matches!(spool.retained, Some(Storage::Large(_))));
         assert_eq!(ranges(&spool), [(0, spool.end())]);
     }
 
@@ -225,7 +208,12 @@ mod tests {
         spool.consume(1);
         assert!(spool.room() > 4 << 20);
         assert_eq!(ranges(&spool), [(5 << 20, spool.end())]);
+
+        let exit = spool.end();
+        spool.stop_waiting();
+        fill(&mut spool, exit + HEAD + 2 * TAIL);
+        assert_eq!(ranges(&spool), [(5 << 20, exit + HEAD), (spool.end() - TAIL, spool.end())]);
         spool.consume(u64::MAX);
-        assert_eq!(ranges(&spool), []);
+        assert_eq!(ranges(&spool)[0], (exit, exit + HEAD));
     }
 }

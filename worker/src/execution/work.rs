@@ -84,7 +84,7 @@ impl Runner {
         };
         let mut launch = match process.program.take() {
             Some(process::Program::Command(command)) => Launch {
-                directory: context.state.iter().flat_map(|state| text::decode(&state.directory).into_vec()).collect(),
+                directory: bytes(self.directory(&context)?.unwrap_or_default()),
                 workdir: bytes(workdir),
                 home: bytes(home),
                 pty: process.pty,
@@ -171,10 +171,19 @@ impl Runner {
         home.map_or_else(|| self.account.home.clone(), |home| Path::new("/").join(os_str(home)))
     }
 
+    /// The agent's directory, if it has one. One from the configuration may be relative, or start with `~`.
+    fn directory(&self, context: &Context) -> io::Result<Option<PathBuf>> {
+        let Some(state) = context.state.as_ref().filter(|state| !state.directory.is_empty()) else { return Ok(None) };
+        if state.directory.starts_with('/') {
+            return Ok(Some(text::decode(&state.directory).into()));
+        }
+        let home = self.home(context);
+        Place { directory: home.clone(), home }.resolve(&state.directory).map(Some).map_err(io::Error::other)
+    }
+
     fn place(&self, context: &Context) -> io::Result<Place> {
         let home = self.home(context);
-        let directory = context.state.as_ref().map(|state| text::decode(&state.directory)).unwrap_or_default();
-        let mut place = Place { directory: home.join(directory).components().collect(), home };
+        let mut place = Place { directory: self.directory(context)?.unwrap_or_else(|| home.clone()), home };
         if !context.workdir.is_empty() {
             place.directory = place.resolve(&context.workdir).map_err(io::Error::other)?;
         }
@@ -216,7 +225,6 @@ impl Runner {
         });
         shell.until(|progress| progress.finished.is_some()).await;
         let output = shell.progress().output[0].read(0, u64::MAX, usize::MAX);
-        shell.abandon_output();
         login::read(&output.ok().flatten().unwrap_or_default().1, inherited)
     }
 }

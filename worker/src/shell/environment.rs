@@ -35,12 +35,14 @@ pub fn to_entries(environment: &Environment) -> Vec<Vec<u8>> {
     environment.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()).collect()
 }
 
-/// Keeps a command from waiting for a person who is not there. On a PTY somebody is.
+/// Keeps a command from waiting for a person who is not there. At a PTY that takes input, somebody is.
 pub fn add_defaults(environment: &mut Environment, process: &Process) {
     if process.pty {
         set(environment, "TERM", "xterm-256color");
         environment.retain(|name, _| name != "COLUMNS" && name != "LINES");
-        return;
+        if process.open_stdin {
+            return;
+        }
     }
     let editor = format!("{} {}", own_binary::shared_path(), modes::NO_EDITOR);
     for name in EDITORS {

@@ -107,7 +107,10 @@ fn directory(launch: &Launch) -> Result<PathBuf, LaunchError> {
     } else {
         own
     };
-    if let (false, Err(cause)) = (workdir.is_absolute(), enter(start)) {
+    if launch.collect_state
+        && !workdir.is_absolute()
+        && let Err(cause) = enter(start)
+    {
         let refuge = start.ancestors().find(|above| enter(above).is_ok()).unwrap_or(Path::new("/"));
         return Err(LaunchError::DirectoryLost { lost: start.to_owned(), refuge: refuge.to_owned(), cause });
     }
