@@ -17,6 +17,10 @@ pub struct JobRow {
 #[derive(Debug, Clone, Copy)]
 pub enum JobFilter<'a> {
     IdPrefix(&'a str),
+    On {
+        id: &'a str,
+        target: &'a str,
+    },
     Session(&'a str),
     /// Those that have not ended, or did after this time.
     AliveSince(i64),
@@ -58,6 +62,9 @@ impl Store {
         let query = match filter {
             JobFilter::IdPrefix(prefix) => {
                 sqlx::query("SELECT * FROM jobs WHERE id >= $1 AND id < $2").bind(prefix).bind(after_prefix(prefix))
+            }
+            JobFilter::On { id, target } => {
+                sqlx::query("SELECT * FROM jobs WHERE id = $1 AND target = $2").bind(id).bind(target)
             }
             JobFilter::Session(session) => sqlx::query("SELECT * FROM jobs WHERE session = $1").bind(session),
             JobFilter::AliveSince(ms) => sqlx::query("SELECT * FROM jobs WHERE ended_ms = 0 OR ended_ms > $1").bind(ms),

@@ -1,0 +1,96 @@
+use futures::{StreamExt, stream};
+use posel_proto::{self as proto, Done, Follow, job_event};
+use posel_store::JobFilter;
+use serde_json::json;
+
+use super::{Principal, Stream, start};
+use crate::{
+    Controller, RequestError,
+    jobs::{self, Job, Log},
+};
+
+pub async fn list(
+    controller: &Controller,
+    _principal: Principal,
+    request: proto::ListJobsRequest,
+) -> Result<proto::ListJobsResponse, RequestError> {
+    let mut found =
+        jobs::stored(controller, if request.all { JobFilter::AliveSince(0) } else { jobs::recent() }).await?;
+    if !request.on.is_empty() {
+        let targets = controller.inventory(&*controller.snapshot()?, &[]).await?.select(&request.on)?;
+        let names: std::collections::HashSet<_> = targets.iter().map(|target| &target.name).collect();
+        found.retain(|job| names.contains(&job.target.name));
+    }
+    Ok(proto::ListJobsResponse { jobs: jobs::refresh(controller, found).await?.iter().map(summary).collect() })
+}
+
+pub async fn read(
+    controller: &Controller,
+    _principal: Principal,
+    request: proto::ReadJobRequest,
+) -> Result<Stream<proto::JobEvent>, RequestError> {
+    let job = on_one_target(controller, &request.job).await?;
+    let log = Log::open(controller, &job, if request.follow { Follow::Tree } else { Follow::None }, 0).await?;
+    let output = stream::unfold(log, async |mut log| {
+        // If the log breaks off, the state that follows says why.
+        let data = log.next().await.ok()??.into_text();
+        Some((Ok(job_event::Event::Output(proto::OutputChunk { data, ..Default::default() })), log))
+    });
+    let controller = controller.clone();
+    let state = stream::once(async move {
+        let job = job.refreshed(&controller).await.map_err(|error| tonic::Status::unavailable(error.to_string()))?;
+        Ok(job_event::Event::State(summary(&job)))
+    });
+    Ok(output.chain(state).map(|event| event.map(|event| proto::JobEvent { event: Some(event) })).boxed())
+}
+
+/// Typing into a job can run anything, so it goes through the door and is journalled like a command.
+pub async fn write(
+    controller: &Controller,
+    principal: Principal,
+    request: proto::WriteJobRequest,
+) -> Result<Done, RequestError> {
+    let job = on_one_target(controller, &request.job).await?;
+    let id = format!("{}@{}", job.id, job.target.name);
+    let write = json!({ "action": "write", "session_id": id, "data": String::from_utf8_lossy(&request.data) });
+    let close = json!({ "action": "close", "session_id": id });
+    for arguments in [(!request.data.is_empty()).then_some(write), request.close.then_some(close)].iter().flatten() {
+        start::call_and_wait(controller, Principal { name: principal.name.clone() }, "process", arguments).await?;
+    }
+    Ok(Done {})
+}
+
+pub async fn kill(
+    controller: &Controller,
+    _principal: Principal,
+    request: proto::KillJobRequest,
+) -> Result<proto::ListJobsResponse, RequestError> {
+    let killed = jobs::kill(controller, jobs::find(controller, &request.job).await?).await?;
+    Ok(proto::ListJobsResponse { jobs: killed.iter().map(summary).collect() })
+}
+
+async fn on_one_target(controller: &Controller, name: &str) -> Result<Job, RequestError> {
+    match <[Job; 1]>::try_from(jobs::find(controller, name).await?) {
+        Ok([job]) => Ok(job),
+        Err(all) => {
+            let example = all.first().map(|job| format!("{}@{}", job.id, job.target.name)).unwrap_or_default();
+            Err(RequestError::Invalid(format!("that job is on {} targets: name one, as in {example}", all.len())))
+        }
+    }
+}
+
+fn summary(job: &Job) -> proto::Job {
+    proto::Job {
+        id: job.id.clone(),
+        session: job.session.clone(),
+        target: job.target.name.clone(),
+        command: job.command.clone(),
+        pid: job.pid,
+        status: job.status.as_str().to_owned(),
+        exit_code: job.exit_code,
+        signal: job.signal,
+        started_ms: job.started_ms,
+        pty: job.pty,
+        error: job.error.clone(),
+    }
+}

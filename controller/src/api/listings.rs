@@ -1,0 +1,81 @@
+use std::{sync::Arc, time::Instant};
+
+use posel_backend::{ConnectError, Operator};
+use posel_inventory::Target;
+use posel_proto as proto;
+
+use super::{Principal, given};
+use crate::{
+    Controller, RequestError,
+    fleet::{self, Unattended},
+    tools::Toolbox,
+};
+
+pub async fn targets(
+    controller: &Controller,
+    _principal: Principal,
+    request: proto::ListTargetsRequest,
+) -> Result<proto::ListTargetsResponse, RequestError> {
+    let snapshot = controller.snapshot()?;
+    let inventory = controller.inventory(&snapshot, &request.caller.unwrap_or_default().inventory).await?;
+    let targets = if request.on.is_empty() { inventory.list()? } else { inventory.select(&request.on)? };
+    let operator: Arc<dyn Operator> = Arc::new(Unattended);
+    let mask = |(name, value): (&String, &String)| (name.clone(), snapshot.masker.mask(value).into_owned());
+    let summarise = async |target: &Arc<Target>| proto::TargetSummary {
+        name: target.name.clone(),
+        backend: target.settings.backend.to_string(),
+        labels: target.labels.iter().map(mask).collect(),
+        groups: target.groups.iter().cloned().collect(),
+        check: match request.check {
+            true => {
+                Some(check(controller, target, operator.clone()).await.unwrap_or_else(|error| proto::TargetCheck {
+                    error: snapshot.masker.mask(&error.to_string()).into_owned(),
+                    ..Default::default()
+                }))
+            }
+            false => None,
+        },
+    };
+    fleet::allow_connections(targets.len());
+    Ok(proto::ListTargetsResponse { targets: futures::future::join_all(targets.iter().map(summarise)).await })
+}
+
+async fn check(
+    controller: &Controller,
+    target: &Target,
+    operator: Arc<dyn Operator>,
+) -> Result<proto::TargetCheck, ConnectError> {
+    if let Some(refusal) = &target.refusal {
+        return Err(ConnectError::Refused(refusal.clone()));
+    }
+    let dial = fleet::dial(target, "check", true, operator);
+    let link = controller.links.get(&dial).await?;
+    let started = Instant::now();
+    let described = link.client().describe(proto::DescribeRequest {}).await;
+    let latency_ms = started.elapsed().as_secs_f64() * 1000.0;
+    if dial.owner.is_some() {
+        controller.links.release(&dial).await;
+    }
+    let info = described.map_err(|status| ConnectError::Unavailable(status.message().to_owned()))?.into_inner();
+    let kernel = format!("{} {} {}", info.system, info.release, info.architecture);
+    let system = if info.distribution.is_empty() { kernel } else { format!("{}, {kernel}", info.distribution) };
+    Ok(proto::TargetCheck { reachable: true, error: String::new(), system, latency_ms })
+}
+
+pub async fn tools(
+    controller: &Controller,
+    _principal: Principal,
+    request: proto::ListToolsRequest,
+) -> Result<proto::ListToolsResponse, RequestError> {
+    let toolbox = Toolbox::resolve(controller.snapshot()?.config(), given(request.toolsets).as_deref())?;
+    let tools = toolbox.tools.into_iter().map(|tool| proto::ToolSummary {
+        name: tool.definition.name().to_owned(),
+        toolset: tool.definition.toolset().to_owned(),
+        enabled: tool.enabled,
+        deferred: false,
+        reason: tool.reason,
+        description: tool.definition.description().to_owned(),
+        parameters: tool.definition.parameters().to_string(),
+    });
+    Ok(proto::ListToolsResponse { tools: tools.collect(), warnings: toolbox.warnings })
+}

@@ -1,0 +1,138 @@
+//! The `Controller` gRPC service. Each call is handed to the file for its subject, which converts at the edge.
+
+mod events;
+mod jobs;
+mod listings;
+mod serve;
+mod sessions;
+mod start;
+mod streams;
+
+use futures::stream::BoxStream;
+use posel_proto::{self as proto, MAX_MESSAGE_BYTES, controller_server::ControllerServer};
+use tonic::{Request, Response, Status, Streaming};
+
+pub use self::serve::{ServeError, ServeOptions};
+use crate::{Controller, RequestError};
+
+/// The service, for a client in the same process.
+pub type Embedded = ControllerServer<Api>;
+
+type Reply<T> = Result<Response<T>, Status>;
+type Stream<T> = BoxStream<'static, Result<T, Status>>;
+
+#[derive(Clone)]
+pub struct Api {
+    controller: Controller,
+}
+
+/// Whoever makes a request.
+pub struct Principal {
+    pub name: String,
+}
+
+impl Controller {
+    pub fn embedded(&self) -> Embedded {
+        ControllerServer::new(Api { controller: self.clone() }).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+}
+
+impl Api {
+    async fn handle<T, R>(
+        &self,
+        request: Request<T>,
+        handler: impl AsyncFnOnce(&Controller, Principal, T) -> Result<R, RequestError>,
+    ) -> Reply<R> {
+        let name = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        let name = name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+        match handler(&self.controller, Principal { name }, request.into_inner()).await {
+            Ok(reply) => Ok(Response::new(reply)),
+            Err(error) => Err(self.status(&error)),
+        }
+    }
+
+    fn status(&self, error: &RequestError) -> Status {
+        let message = self.controller.masker().mask(&error.to_string()).into_owned();
+        match error {
+            RequestError::Invalid(_) => Status::invalid_argument(message),
+            RequestError::NotFound(_) => Status::not_found(message),
+            RequestError::Denied(_) => Status::permission_denied(message),
+            RequestError::Configuration(_) => Status::failed_precondition(message),
+            RequestError::Unavailable(_) => Status::unavailable(message),
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl proto::controller_server::Controller for Api {
+    type RunStream = Stream<proto::Event>;
+    type ExecStream = Stream<proto::Event>;
+    type CallToolStream = Stream<proto::Event>;
+    type AttachStream = Stream<proto::Event>;
+    type ReadJobStream = Stream<proto::JobEvent>;
+
+    async fn run(&self, request: Request<proto::RunRequest>) -> Reply<Self::RunStream> {
+        self.handle(request, start::run).await
+    }
+
+    async fn exec(&self, request: Request<proto::ExecRequest>) -> Reply<Self::ExecStream> {
+        self.handle(request, start::exec).await
+    }
+
+    async fn call_tool(&self, request: Request<proto::CallToolRequest>) -> Reply<Self::CallToolStream> {
+        self.handle(request, start::call_tool).await
+    }
+
+    async fn send_input(&self, request: Request<Streaming<proto::SessionInput>>) -> Reply<proto::Done> {
+        self.handle(request, sessions::send_input).await
+    }
+
+    async fn attach(&self, request: Request<proto::AttachRequest>) -> Reply<Self::AttachStream> {
+        self.handle(request, sessions::attach).await
+    }
+
+    async fn answer(&self, request: Request<proto::AnswerRequest>) -> Reply<proto::Done> {
+        self.handle(request, sessions::answer).await
+    }
+
+    async fn cancel(&self, request: Request<proto::CancelRequest>) -> Reply<proto::Done> {
+        self.handle(request, sessions::cancel).await
+    }
+
+    async fn list_sessions(&self, request: Request<proto::ListSessionsRequest>) -> Reply<proto::ListSessionsResponse> {
+        self.handle(request, sessions::list).await
+    }
+
+    async fn delete_session(&self, request: Request<proto::DeleteSessionRequest>) -> Reply<proto::Done> {
+        self.handle(request, sessions::delete).await
+    }
+
+    async fn list_jobs(&self, request: Request<proto::ListJobsRequest>) -> Reply<proto::ListJobsResponse> {
+        self.handle(request, jobs::list).await
+    }
+
+    async fn read_job(&self, request: Request<proto::ReadJobRequest>) -> Reply<Self::ReadJobStream> {
+        self.handle(request, jobs::read).await
+    }
+
+    async fn write_job(&self, request: Request<proto::WriteJobRequest>) -> Reply<proto::Done> {
+        self.handle(request, jobs::write).await
+    }
+
+    async fn kill_job(&self, request: Request<proto::KillJobRequest>) -> Reply<proto::ListJobsResponse> {
+        self.handle(request, jobs::kill).await
+    }
+
+    async fn list_targets(&self, request: Request<proto::ListTargetsRequest>) -> Reply<proto::ListTargetsResponse> {
+        self.handle(request, listings::targets).await
+    }
+
+    async fn list_tools(&self, request: Request<proto::ListToolsRequest>) -> Reply<proto::ListToolsResponse> {
+        self.handle(request, listings::tools).await
+    }
+}
+
+/// Protobuf has no "absent" for most fields: their default stands for it.
+fn given<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
+}

@@ -1,0 +1,78 @@
+//! From a target to what its back end needs.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use posel_backend::{Dial, Operator};
+use posel_config::BackendKind;
+use posel_inventory::{Origin, Target};
+use posel_store::JobFilter;
+
+use crate::{jobs, session::Session};
+
+/// Whether Posel makes the target's machine, and can make it again.
+pub fn is_disposable(target: &Target) -> bool {
+    target.settings.backend == BackendKind::Docker && target.settings.docker_container.is_none()
+}
+
+/// The session that the target's machine belongs to, if it is not shared.
+pub fn owner(target: &Target, session: &str) -> Option<String> {
+    let own = target.origin == Origin::AdHoc || !target.settings.docker_persist_across_processes;
+    (own && is_disposable(target)).then(|| session.to_owned())
+}
+
+/// Without `provision`, a container or sandbox that is not there stays so.
+pub fn dial(target: &Target, session: &str, provision: bool, operator: Arc<dyn Operator>) -> Dial {
+    Dial {
+        name: target.name.clone(),
+        settings: target.settings.clone(),
+        owner: owner(target, session),
+        provision,
+        operator,
+    }
+}
+
+/// Gives up the machines of a session that has ended, except those on which a job still runs.
+pub async fn release_ad_hoc(session: &Session) {
+    let recorded: Vec<_> = session.journal.view().targets.values().cloned().collect();
+    let owned = session.revealed(recorded.into_iter().filter(|target| owner(target, &session.id).is_some()));
+    if owned.is_empty() {
+        return;
+    }
+    let Ok(jobs) = jobs::list(&session.controller, JobFilter::Session(&session.id)).await else { return };
+    let busy = |target: &Target| jobs.iter().any(|job| job.target.name == target.name && job.may_be_running());
+    let release = async |target: &Arc<Target>| {
+        session.controller.links.release(&dial(target, &session.id, false, Arc::new(Unattended))).await;
+    };
+    futures::future::join_all(owned.iter().filter(|target| !busy(target)).map(release)).await;
+}
+
+/// Raises the limit on open files where the usual one (256 on macOS) is too low for so many targets.
+pub fn allow_connections(targets: usize) {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if current.is_some_and(|files| files / 8 < targets as u64) {
+        // macOS reports no maximum, and refuses more than this. If it fails, the reports will say so.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
+    }
+}
+
+/// For connections that nobody is waiting at.
+pub struct Unattended;
+
+#[async_trait]
+impl Operator for Unattended {
+    fn attended(&self) -> bool {
+        false
+    }
+
+    async fn confirm(&self, _question: &str, _detail: &str) -> bool {
+        false
+    }
+
+    async fn secret(&self, _question: &str) -> Option<String> {
+        None
+    }
+
+    fn progress(&self, _text: &str) {}
+}

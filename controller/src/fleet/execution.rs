@@ -1,0 +1,250 @@
+//! One execution on one worker, followed across cut links with no byte lost or repeated.
+
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, future::BoxFuture, stream};
+use posel_backend::{ConnectError, Dial, Link};
+use posel_proto::{
+    AcknowledgeRequest, Channel, ExecuteRequest, ExecutionEvent, Follow, Offsets, StartExecution, Ticket, Work,
+    execute_request::Message, execution_event::Event,
+};
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::{Code, Status, Streaming};
+
+use crate::{
+    Controller,
+    session::{IN_FLIGHT_BYTES, Input},
+};
+
+/// How long a cut link is dialled again before the outcome is given up as unknown.
+const REATTACH_PATIENCE: Duration = Duration::from_secs(30);
+/// The same, once the operator has cancelled.
+const CANCELLED_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Why an execution cannot be followed to its end.
+#[derive(Debug, thiserror::Error)]
+pub enum Lost {
+    #[error("the worker has restarted or is gone")]
+    WorkerGone,
+    #[error("the link was lost and could not be restored ({0})")]
+    Link(String),
+    #[error("the worker no longer holds its result")]
+    Forgotten,
+    #[error("{0}")]
+    Unsupervised(String),
+    #[error("the session was taken over")]
+    Fenced,
+    #[error("the worker refused it: {0}")]
+    Refused(String),
+}
+
+pub struct Execution {
+    controller: Controller,
+    dial: Dial,
+    pub ticket: Ticket,
+    /// Sent with every attempt until the worker shows that it has it. Its id makes that safe.
+    pub work: Option<Work>,
+    pub follow: Follow,
+    /// The offsets of the next output.
+    pub from: Offsets,
+    pub input: Option<Input>,
+    pub patience: Duration,
+    /// Kills the work.
+    pub cancel: CancellationToken,
+    pub link: Option<Link>,
+    stream: Option<(mpsc::UnboundedSender<Message>, Streaming<ExecutionEvent>)>,
+    input_accepted: watch::Sender<u64>,
+    cancel_sent: bool,
+}
+
+impl Execution {
+    /// Attaches on the first call of [`next`](Self::next).
+    pub fn new(controller: &Controller, dial: Dial, ticket: Ticket) -> Self {
+        Self {
+            controller: controller.clone(),
+            dial: Dial { provision: false, ..dial },
+            ticket,
+            work: None,
+            follow: Follow::Exit,
+            from: Offsets::default(),
+            input: None,
+            patience: REATTACH_PATIENCE,
+            cancel: CancellationToken::new(),
+            link: None,
+            stream: None,
+            input_accepted: watch::Sender::new(0),
+            cancel_sent: false,
+        }
+    }
+
+    /// The next event; none when the worker has ended the stream.
+    pub async fn next(&mut self) -> Result<Option<Event>, Lost> {
+        let mut deadline = None;
+        let mut pause = Duration::from_millis(10);
+        loop {
+            let cause = match self.receive().await {
+                Ok(event) => return Ok(event.map(|event| self.note(event))),
+                Err(Break::Lost(lost)) => return Err(lost),
+                Err(Break::Link(cause)) => cause,
+            };
+            self.stream = None;
+            self.cancel_sent = false;
+            if let Some(link) = self.link.take() {
+                self.controller.links.discard(&link);
+            }
+            let patience =
+                if self.cancel.is_cancelled() { self.patience.min(CANCELLED_PATIENCE) } else { self.patience };
+            let since = *deadline.get_or_insert_with(Instant::now);
+            if since.elapsed() >= patience {
+                return Err(Lost::Link(cause));
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+    }
+
+    /// If the link is cut meanwhile, the worker asks again or is told again.
+    pub fn send(&self, message: Message) {
+        if let Some((requests, _)) = &self.stream {
+            drop(requests.send(message));
+        }
+    }
+
+    /// Lets the worker forget the result. It must be durable, or of no further use.
+    pub async fn acknowledge(self) {
+        let Self { link, ticket, stream, .. } = self;
+        drop(stream);
+        if let Some(link) = link {
+            // If this is lost, the worker drops the result after a day.
+            drop(link.client().acknowledge(AcknowledgeRequest { tickets: vec![ticket] }).await);
+        }
+    }
+
+    async fn receive(&mut self) -> Result<Option<Event>, Break> {
+        loop {
+            let link = self.link().await?;
+            if self.cancel.is_cancelled() && !self.cancel_sent {
+                // Before attaching, so that work which has not arrived yet becomes a tombstone.
+                link.client().cancel_execution(self.ticket.clone()).await?;
+                self.cancel_sent = true;
+            }
+            if self.stream.is_none() {
+                let (requests, queued) = mpsc::unbounded_channel();
+                self.stream = Some((requests, attach(link.clone(), self.requests(queued)).await?));
+            }
+            let Some((_, events)) = &mut self.stream else { continue };
+            tokio::select! {
+                biased;
+                () = self.cancel.cancelled(), if !self.cancel_sent => {}
+                message = events.message() => match message? {
+                    Some(ExecutionEvent { event: None }) => {}
+                    // A link that closes in good order ends its streams too.
+                    None if link.is_closed() => return Err(Break::Link("the worker closed it".to_owned())),
+                    message => return Ok(message.and_then(|message| message.event)),
+                },
+            }
+        }
+    }
+
+    async fn link(&mut self) -> Result<Link, Break> {
+        let link = match &self.link {
+            Some(link) => link.clone(),
+            None => self.controller.links.get(&self.dial).await?,
+        };
+        if link.info().incarnation != self.ticket.incarnation {
+            return Err(Break::Lost(Lost::WorkerGone));
+        }
+        Ok(self.link.insert(link).clone())
+    }
+
+    /// What is sent on one attachment: its start, and then whatever is queued, mixed with the input.
+    fn requests(&self, queued: mpsc::UnboundedReceiver<Message>) -> impl Stream<Item = ExecuteRequest> + Send + use<> {
+        let (ticket, work) = (Some(self.ticket.clone()), self.work.clone());
+        let start = StartExecution { ticket, work, from: Some(self.from), follow: self.follow.into() };
+        let accepted = self.input_accepted.subscribe();
+        let input = stream::iter(self.input.clone().map(|input| feed(input, accepted))).flatten();
+        let rest = stream::select(UnboundedReceiverStream::new(queued), input);
+        stream::iter([Message::Start(start)]).chain(rest).map(|message| ExecuteRequest { message: Some(message) })
+    }
+
+    fn note(&mut self, event: Event) -> Event {
+        self.work = None;
+        let accepted = match &event {
+            Event::Output(chunk) => {
+                let next =
+                    if chunk.channel() == Channel::Stderr { &mut self.from.stderr } else { &mut self.from.stdout };
+                *next = chunk.offset.saturating_add(chunk.data.len() as u64);
+                return event;
+            }
+            Event::Started(started) => started.input_accepted,
+            Event::InputAccepted(offset) => *offset,
+            _ => return event,
+        };
+        self.input_accepted.send_replace(accepted);
+        if let Some(input) = self.input.as_ref().filter(|_| accepted != u64::MAX) {
+            input.accepted(accepted);
+        }
+        event
+    }
+}
+
+// Not an `async fn`: the compiler cannot prove tonic's streaming call `Send` from further up.
+fn attach(
+    link: Link,
+    requests: impl Stream<Item = ExecuteRequest> + Send + 'static,
+) -> BoxFuture<'static, Result<Streaming<ExecutionEvent>, Status>> {
+    Box::pin(async move { Ok(link.client().execute(requests).await?.into_inner()) })
+}
+
+/// The input that the worker has not accepted yet, never more than a window ahead of it.
+fn feed(input: Input, accepted: watch::Receiver<u64>) -> impl Stream<Item = Message> {
+    stream::unfold(Some((input, accepted, 0_u64)), |state| async {
+        let (input, mut accepted, sent) = state?;
+        let taken = *accepted.wait_for(|taken| sent < taken.saturating_add(IN_FLIGHT_BYTES)).await.ok()?;
+        if taken == u64::MAX {
+            return None;
+        }
+        let chunk = input.read(sent.max(taken)).await.ok()?;
+        let next = (!chunk.close).then(|| (input, accepted, chunk.offset + chunk.data.len() as u64));
+        Some((Message::Input(chunk), next))
+    })
+}
+
+enum Break {
+    Lost(Lost),
+    /// Worth dialling again.
+    Link(String),
+}
+
+impl From<Status> for Break {
+    fn from(status: Status) -> Self {
+        // A status with a source was made on this side, from a transport error.
+        if let Some(cause) = std::error::Error::source(&status) {
+            return Self::Link(cause.to_string());
+        }
+        Self::Lost(match status.code() {
+            Code::FailedPrecondition => Lost::WorkerGone,
+            Code::Aborted => Lost::Fenced,
+            Code::AlreadyExists | Code::NotFound => Lost::Forgotten,
+            Code::InvalidArgument | Code::ResourceExhausted | Code::OutOfRange | Code::Unimplemented => {
+                Lost::Refused(status.message().to_owned())
+            }
+            _ => return Self::Link(status.message().to_owned()),
+        })
+    }
+}
+
+impl From<ConnectError> for Break {
+    fn from(error: ConnectError) -> Self {
+        match error {
+            ConnectError::Unavailable(cause) => Self::Link(cause),
+            ConnectError::Refused(cause) => Self::Lost(Lost::Link(cause)),
+            ConnectError::Gone(_) => Self::Lost(Lost::WorkerGone),
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Running one piece of work on many targets, at most once on each. `exec`, `cp` and the tools all use it.
+//!
+//! [`rollout`] decides when each target's turn comes, [`dispatch`] takes a target from its turn to its
+//! report, [`execution`] keeps hold of the work across cut links, and [`fold`] sums up the reports.
+
+mod capture;
+mod check;
+mod dial;
+mod dispatch;
+mod execution;
+pub mod fold;
+mod order;
+mod relay;
+mod rollout;
+
+pub use self::{
+    capture::{Capture, Masked, Masking},
+    check::verify,
+    dial::{Unattended, allow_connections, dial, is_disposable, release_ad_hoc},
+    execution::{Execution, Lost},
+    order::{Delivery, Order},
+    rollout::{Rollout, fan_out},
+};

@@ -1,0 +1,128 @@
+//! What the operator's `exec` and `cp` and a run's `--verify` are, as calls at the door.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use posel_inventory::Target;
+use posel_proto::{self as proto, OutputMode, Process, work::Kind};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Builtin, Plan, Tool, ToolError, ToolOutput};
+use crate::{
+    door::Call,
+    fleet::{
+        self, Delivery, Order, Rollout,
+        fold::{self, Body},
+    },
+    session::Session,
+};
+
+/// A failed check goes back to the agent, so it is tried again only long enough for a service to come up.
+const VERIFY_PATIENCE: Duration = Duration::from_secs(3);
+
+/// It runs on the session's targets.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Exec {
+    pub program: Program,
+    pub rollout: Rollout,
+    pub sudo: bool,
+    pub timeout_ms: Option<u64>,
+    pub background: bool,
+    pub stdin: bool,
+    /// With one target, and with several.
+    pub delivery: (Delivery, Delivery),
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Program {
+    Command(String),
+    Pack(String),
+    Unpack(String),
+}
+
+impl Program {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Command(command) => command.clone(),
+            Self::Pack(path) => format!("copy from {path}"),
+            Self::Unpack(path) => format!("copy to {path}"),
+        }
+    }
+}
+
+impl Builtin for Exec {
+    const NAME: &str = "exec";
+    const TOOLSET: &str = "";
+    const DESCRIPTION: &str = "";
+}
+
+#[async_trait]
+impl Tool for Exec {
+    async fn plan(&self, session: &Arc<Session>) -> Result<Plan, ToolError> {
+        let action = match &self.program {
+            Program::Command(command) => {
+                let commands = [command].into_iter().chain(&self.rollout.verify).cloned().collect();
+                Action::Run { commands, workdir: None, sudo: self.sudo }
+            }
+            copy => Action::Change(copy.describe()),
+        };
+        Ok(Plan { targets: session.select(None)?, action })
+    }
+
+    async fn run(&self, call: &Call) -> Result<ToolOutput, ToolError> {
+        let delivery = if call.targets.len() == 1 { self.delivery.0 } else { self.delivery.1 };
+        let delivery = if self.background { Delivery::Collected } else { delivery };
+        let stdin = self.stdin && !self.background;
+        let program = match self.program.clone() {
+            Program::Command(command) => proto::process::Program::Command(command),
+            Program::Pack(path) => proto::process::Program::Pack(path),
+            Program::Unpack(path) => proto::process::Program::Unpack(path),
+        };
+        let process = Process {
+            output: if delivery.is_lossless() { OutputMode::Lossless } else { OutputMode::Retained }.into(),
+            merge_stderr: self.background,
+            open_stdin: stdin || self.background,
+            ..Order::process(program, self.timeout_ms.map(Duration::from_millis))
+        };
+        let description = self.program.describe();
+        let order = Order::new(&description, |_: &Target| Kind::Process(process.clone()));
+        let order = Order { sudo: self.sudo, background: self.background, stdin, delivery, ..order };
+        call.session.input.open(call.targets.len());
+
+        let mut output = fold::tally(&fleet::fan_out(call, &order, &self.rollout).await?);
+        if self.rollout.dry_run {
+            output.result["batches"] = self.rollout.selectors(&call.targets)?.into();
+            output.failed = false;
+        }
+        Ok(output)
+    }
+}
+
+/// Runs the session's `--verify` commands on its default targets.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Verify {
+    pub commands: Vec<String>,
+}
+
+impl Builtin for Verify {
+    const NAME: &str = "verify";
+    const TOOLSET: &str = "";
+    const DESCRIPTION: &str = "";
+}
+
+#[async_trait]
+impl Tool for Verify {
+    async fn plan(&self, session: &Arc<Session>) -> Result<Plan, ToolError> {
+        let action = Action::Run { commands: self.commands.clone(), workdir: None, sudo: false };
+        Ok(Plan { targets: session.select(None)?, action })
+    }
+
+    async fn run(&self, call: &Call) -> Result<ToolOutput, ToolError> {
+        let reports = fleet::verify(call, &self.commands, VERIFY_PATIENCE).await?;
+        Ok(fold::present(call, &reports, Body::Output).await?)
+    }
+}
