@@ -43,6 +43,7 @@ impl Controller {
         let links = Links::new(Settings {
             store_id: store.id().to_owned(),
             cache_directory: profile.cache_dir(),
+            profile: Some(profile.clone()),
             withheld_variables: guard::withheld_variables(&snapshot.loaded),
         });
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
@@ -73,6 +74,18 @@ impl Controller {
             *snapshot = Arc::new(Snapshot::load(&self.profile)?);
         }
         Ok(snapshot.clone())
+    }
+
+    /// Where Posel keeps configuration, secrets and databases: this profile's, and the other profiles'.
+    pub(crate) fn own_directories(&self) -> Vec<String> {
+        let home = posel_config::Home::locate().ok();
+        let directories = [self.profile.dir()].into_iter().chain(home.as_ref().map(posel_config::Home::dir));
+        directories.map(|directory| directory.to_string_lossy().into_owned()).collect()
+    }
+
+    /// The masker of the last snapshot that could be read.
+    pub(crate) fn masker(&self) -> Arc<posel_guard::Masker> {
+        self.snapshot.lock().masker.clone()
     }
 
     /// The targets there are now: the profile's, or those of `sources`.

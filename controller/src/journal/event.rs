@@ -174,9 +174,10 @@ pub enum CallOrigin {
         index: usize,
     },
     Operator,
-    /// The `--verify` checks of the answer at this position.
+    /// The `--verify` checks of the answer at this position. Each run of the session checks afresh.
     Check {
         reply: u64,
+        epoch: i64,
     },
 }
 
@@ -193,6 +194,9 @@ pub struct CallStart {
     /// The person, flag or rule that let it through, if it needed one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approved_by: Option<String>,
+    /// For an edit that was let through on a preview: the states of the files that it may be applied to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fingerprints: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

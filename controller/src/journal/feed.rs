@@ -15,6 +15,12 @@ const ITEM_BYTES: u32 = 128;
 #[derive(Debug, Clone)]
 pub enum Item {
     Entry(Arc<Entry>),
+    Live(Live),
+}
+
+/// What is shown as it happens, and not kept. It is masked already.
+#[derive(Debug, Clone)]
+pub enum Live {
     Text(String),
     Reasoning(String),
     Progress(String),
@@ -35,8 +41,8 @@ impl Item {
     fn weight(&self) -> u32 {
         let bytes = match self {
             Self::Entry(_) => return 0,
-            Self::Text(text) | Self::Reasoning(text) | Self::Progress(text) => text.len(),
-            Self::Output(output) => output.data.len(),
+            Self::Live(Live::Text(text) | Live::Reasoning(text) | Live::Progress(text)) => text.len(),
+            Self::Live(Live::Output(output)) => output.data.len(),
         };
         u32::try_from(bytes).unwrap_or(u32::MAX).saturating_add(ITEM_BYTES).min(BACKLOG_BYTES)
     }
@@ -72,7 +78,6 @@ impl Outlet {
 pub struct Subscription(mpsc::UnboundedReceiver<Queued>);
 
 impl Subscription {
-    /// Ends when the journal closes.
     pub async fn next(&mut self) -> Option<Item> {
         self.0.recv().await.map(|(item, _permit)| item)
     }
@@ -98,9 +103,9 @@ impl Feed {
     pub fn publish(&mut self, item: &Item) {
         self.0.retain(|subscriber| !subscriber.outlet.queue.is_closed());
         for subscriber in &mut self.0 {
-            if let Item::Output(output) = item {
+            if let Item::Live(Live::Output(output)) = item {
                 let skipped = subscriber.skipped + output.skipped;
-                let sent = subscriber.outlet.offer(Item::Output(LiveOutput { skipped, ..output.clone() }));
+                let sent = subscriber.outlet.offer(Item::Live(Live::Output(LiveOutput { skipped, ..output.clone() })));
                 subscriber.skipped = if sent { 0 } else { skipped + output.data.len() as u64 };
             } else {
                 subscriber.outlet.offer(item.clone());

@@ -22,7 +22,7 @@ use tokio::sync::{Notify, watch};
 use self::feed::Feed;
 pub use self::{
     event::*,
-    feed::{Item, LiveOutput, Outlet, Subscription},
+    feed::{Item, Live, LiveOutput, Outlet, Subscription},
     output::Output,
     references::{conceal, conceal_target, reveal, reveal_target},
     report::{Outcome, Report, ShellState},
@@ -136,7 +136,7 @@ impl Journal {
     }
 
     pub fn fail(&self, error: JournalError) {
-        self.progress.send_modify(|progress| drop(progress.broken.get_or_insert(error)));
+        self.progress.send_modify(|progress| progress.broken = progress.broken.take().or(Some(error)));
     }
 
     /// Commits what is recorded, until that fails. It runs beside the session for as long as that does.
@@ -171,9 +171,9 @@ impl Journal {
         (outlet, subscription)
     }
 
-    /// Shows something to the clients that keep up. It is not kept, and must be masked already.
-    pub fn show(&self, item: &Item) {
-        self.state.lock().feed.publish(item);
+    /// Shows something to the clients that keep up.
+    pub fn show(&self, live: Live) {
+        self.state.lock().feed.publish(&Item::Live(live));
     }
 
     /// A client that can answer prompts.

@@ -40,12 +40,22 @@ impl Output {
         Self::new(text.into_bytes(), total, 0)
     }
 
+    /// Text that is at hand, and needs no storing.
+    pub fn held(text: String) -> Self {
+        Self { total: text.len() as u64, text, ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.total == 0
     }
 
     pub fn is_inline(&self) -> bool {
         self.digest.is_empty()
+    }
+
+    /// Empty unless it [is inline](Self::is_inline).
+    pub fn inline(&self) -> &str {
+        &self.text
     }
 
     pub async fn read(&self, store: &Store, session: &str) -> Result<Vec<u8>, StoreError> {

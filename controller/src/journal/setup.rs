@@ -25,6 +25,9 @@ pub struct Setup {
     /// Replaces the profile's model.
     #[serde(skip_serializing_if = "is_default")]
     pub model: Option<String>,
+    /// The model that this run of the session began with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model_name: String,
     #[serde(skip_serializing_if = "is_default")]
     pub max_turns: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]

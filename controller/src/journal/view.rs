@@ -10,7 +10,7 @@ use posel_model::{Reply, Usage};
 use posel_store::Store;
 
 use super::{
-    Briefing, CallEnd, CallOrigin, CallStart, Ending, Entry, Event, JournalError, NoticeCause, Report, Setup,
+    Briefing, CallEnd, CallOrigin, CallStart, Ending, Entry, Event, JournalError, Notice, NoticeCause, Report, Setup,
     ShellState, Watch, WorkerIdentity,
 };
 
@@ -95,7 +95,7 @@ impl View {
             Event::Requested { tool, arguments } => self.request = Some((tool.clone(), arguments.clone())),
             Event::Briefed(briefing) => self.briefing = Some(briefing.clone()),
             Event::User { .. } => (self.unread, self.turns, self.failed_checks) = (true, 0, 0),
-            Event::Notice(notice) => self.notice(&notice.cause),
+            Event::Notice(notice) => self.notice(notice),
             Event::Reply(reply) => {
                 self.usage += reply.usage;
                 self.turns += 1;
@@ -144,9 +144,9 @@ impl View {
         self.calls.insert(position, CallRecord { start: start.clone(), targets, dispatched, reports, end: None });
     }
 
-    fn notice(&mut self, cause: &NoticeCause) {
-        self.unread = true;
-        match cause {
+    fn notice(&mut self, notice: &Notice) {
+        self.unread |= !notice.text.is_empty();
+        match &notice.cause {
             NoticeCause::JobPrinted { job, offsets } => {
                 if let Some(watch) = self.watches.get_mut(job) {
                     watch.offsets.extend(offsets.clone());

@@ -38,6 +38,8 @@ pub struct Client {
 pub struct Amendments {
     pub task: Option<String>,
     pub on: Option<String>,
+    /// In place of `on`.
+    pub targets: Option<Vec<Arc<Target>>>,
     pub toolsets: Option<Vec<String>>,
     pub model: Option<String>,
     pub max_turns: Option<u32>,
@@ -130,12 +132,15 @@ impl Controller {
         setup.detached = amendments.detached;
 
         let inventory = self.inventory(&snapshot, &setup.inventory).await?;
-        let scope = amendments.on.map(|on| inventory.select(&on)).transpose()?;
+        let scope = amendments.on.map(|on| inventory.select(&on)).transpose()?.or(amendments.targets);
         if let Some(scope) = &scope {
             setup.scope = Some(scope.iter().map(|target| target.name.clone()).collect());
         }
         let toolbox = Toolbox::resolve(snapshot.config(), setup.toolsets.as_deref())?;
         let agent = (setup.kind == Kind::Agent && needs_model).then(|| Agent::new(&snapshot, &setup)).transpose()?;
+        if let Some(agent) = &agent {
+            agent.model_name().clone_into(&mut setup.model_name);
+        }
         let (task, scope) = (amendments.task, scope.unwrap_or_default());
         Ok(Checked { snapshot, setup, inventory, scope, toolbox, agent, task })
     }
@@ -202,7 +207,7 @@ impl Opened {
         if let Some(previous) = controller.live.lock().insert(session.id.clone(), session.clone()) {
             previous.journal.fail(JournalError::TakenOver);
         }
-        for warning in &session.toolbox.warnings {
+        for warning in session.toolbox.warnings.iter().chain(session.inventory.notices()) {
             session.progress(warning);
         }
         controller.tasks.spawn(async move {

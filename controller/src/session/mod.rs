@@ -25,7 +25,7 @@ pub use self::{
 use crate::{
     Controller, guard,
     jobs::Watchers,
-    journal::{Actor, Item, Journal, JournalError, Outlet, Output, Setup},
+    journal::{Actor, Journal, JournalError, Live, Outlet, Output, Setup},
     snapshot::Snapshot,
     tools::Toolbox,
 };
@@ -70,7 +70,7 @@ impl Session {
 
     /// Tells the operator what is going on.
     pub fn progress(&self, text: &str) {
-        self.journal.show(&Item::Progress(self.masker().mask(text).into_owned()));
+        self.journal.show(Live::Progress(self.masker().mask(text).into_owned()));
     }
 
     /// A gentle stop lets a rollout's running batch finish. At any other time, or repeated, it cancels.

@@ -31,6 +31,10 @@ impl Controller {
         pid.and_then(Pid::from_raw).is_some_and(|pid| test_kill_process(pid).is_ok())
     }
 
+    pub(crate) fn status<'a>(&self, row: &'a SessionRow) -> &'a str {
+        if row.status == SessionRow::RUNNING && !self.is_running(row) { "interrupted" } else { &row.status }
+    }
+
     pub(crate) async fn find_session(&self, prefix: &str) -> Result<SessionRow, RequestError> {
         if prefix.is_empty() {
             return Err(RequestError::Invalid("no session was named".to_owned()));

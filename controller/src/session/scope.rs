@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use posel_config::TargetConfig;
 use posel_inventory::{Origin, Target, fold_names};
 
 use super::Session;
@@ -76,8 +77,16 @@ impl Session {
 
     /// Targets from the journal, ready for use.
     pub fn revealed(&self, recorded: impl IntoIterator<Item = Arc<Target>>) -> Vec<Arc<Target>> {
-        let mut targets: Vec<_> = recorded.into_iter().collect();
-        targets.iter_mut().for_each(|target| reveal_target(self.masker(), target));
-        targets
+        let reveal = |mut target: Arc<Target>| {
+            reveal_target(self.masker(), &mut target);
+            // A password from the inventory is never stored. It is good for the same host and account only.
+            let same_but_password = |current: &Arc<Target>| {
+                let password = current.settings.ssh_password.clone();
+                password.is_some()
+                    && *current.settings == TargetConfig { ssh_password: password, ..(*target.settings).clone() }
+            };
+            self.inventory.named(&target.name).ok().flatten().filter(same_but_password).unwrap_or(target)
+        };
+        recorded.into_iter().map(reveal).collect()
     }
 }

@@ -48,14 +48,23 @@ pub fn end(text: &str, limit: usize) -> &str {
 pub fn fitting(characters: impl Iterator<Item = char>, limit: usize) -> usize {
     let mut used = 0;
     let fits = |character: &char| {
-        used += match character {
-            '"' | '\\' | '\n' | '\r' | '\t' => 2,
-            '\0'..' ' => 6,
-            other => other.len_utf8(),
-        };
+        used += escaped_width(*character);
         used <= limit
     };
     characters.take_while(fits).map(char::len_utf8).sum()
+}
+
+/// How many bytes a text takes as JSON.
+pub fn width(text: &str) -> usize {
+    text.chars().map(escaped_width).sum()
+}
+
+fn escaped_width(character: char) -> usize {
+    match character {
+        '"' | '\\' | '\n' | '\r' | '\t' => 2,
+        '\0'..' ' => 6,
+        other => other.len_utf8(),
+    }
 }
 
 #[cfg(test)]

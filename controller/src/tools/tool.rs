@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::schema;
+use super::{Edit, schema};
 use crate::{RequestError, door::Call, journal::JournalError, session::Session};
 
 /// A call whose arguments are valid. Only the door uses it.
@@ -40,6 +40,11 @@ impl Plan {
         Self { targets: Vec::new(), action: Action::Look }
     }
 
+    /// A call that runs beside no other.
+    pub fn alone() -> Self {
+        Self { targets: Vec::new(), action: Action::Wait }
+    }
+
     /// Whether the order of two calls could matter.
     pub fn conflicts_with(&self, other: &Self) -> bool {
         if self.action.only_reads() && other.action.only_reads() {
@@ -53,6 +58,8 @@ impl Plan {
 /// What a call does, in the terms in which the guard judges it.
 pub enum Action {
     Look,
+    /// Changes nothing, but later calls must come after it.
+    Wait,
     /// Shell commands: the one that was asked for, then any checks.
     Run {
         commands: Vec<String>,
@@ -64,6 +71,12 @@ pub enum Action {
         job_command: String,
         text: String,
     },
+    /// Reads or searches files.
+    Read {
+        path: String,
+        sudo: bool,
+    },
+    Edit(Edit),
     /// Anything else that changes something, in a few words.
     Change(String),
 }
@@ -71,7 +84,7 @@ pub enum Action {
 impl Action {
     /// No command counts: even a harmless one can move the agent's directory, or wait for something.
     fn only_reads(&self) -> bool {
-        matches!(self, Self::Look)
+        matches!(self, Self::Look | Self::Read { .. })
     }
 }
 
