@@ -4,9 +4,13 @@
 mod agent_loop;
 mod bad_storage;
 mod compaction;
+mod config;
+mod copy;
 mod docker;
 mod docker_settings;
 mod durability;
+mod files;
+mod inventory;
 mod joined;
 mod mixed_fleet;
 mod model_failures;

@@ -1,9 +1,13 @@
 //! The commands. Each has a file with its arguments, and a `run` that returns the exit status.
 
 mod completions;
+mod config;
+mod cp;
 mod exec;
 mod jobs;
+mod profile;
 mod run;
+mod secrets;
 mod serve;
 mod sessions;
 mod targets;
@@ -18,6 +22,8 @@ pub enum Command {
     Run(run::Args),
     /// Run a command on one target or many, with no model
     Exec(exec::Args),
+    /// Copy files and directories to, from or between targets
+    Cp(cp::Args),
     /// List the targets, or check that they answer
     Targets(targets::Args),
     /// Look after commands that run in the background
@@ -26,6 +32,12 @@ pub enum Command {
     Sessions(sessions::Args),
     /// List the agent's tools, or call one yourself
     Tools(tools::Args),
+    /// Show the settings and where they came from, or change them
+    Config(config::Args),
+    /// Store secrets, which commands use by name
+    Secrets(secrets::Args),
+    /// Keep separate sets of configuration, secrets and sessions
+    Profile(profile::Args),
     /// Run the profile's controller, which keeps connections warm and sessions going
     Serve(serve::Args),
     /// Print a shell's completion script
@@ -37,10 +49,14 @@ impl Command {
         match self {
             Self::Run(args) => args.run(context).await,
             Self::Exec(args) => args.run(context).await,
+            Self::Cp(args) => args.run(context).await,
             Self::Targets(args) => args.run(context).await,
             Self::Jobs(args) => args.run(context).await,
             Self::Sessions(args) => args.run(context).await,
             Self::Tools(args) => args.run(context).await,
+            Self::Config(args) => args.run(context),
+            Self::Secrets(args) => args.run(context),
+            Self::Profile(args) => args.run(context),
             Self::Serve(args) => args.run(context).await,
             Self::Completions(args) => args.run(),
         }

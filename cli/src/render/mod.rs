@@ -24,4 +24,9 @@ pub trait View {
     fn live(&self) -> Vec<screen::LiveLine> {
         Vec::new()
     }
+
+    /// False for a session that is followed beside another, which draws them.
+    fn owns_live_lines(&self) -> bool {
+        true
+    }
 }

@@ -113,7 +113,7 @@ impl Session {
     }
 
     async fn relay(&mut self, view: &mut dyn View, prompts: &mut Prompts) -> Result<Ending> {
-        let is_live = screen::has_live_lines();
+        let is_live = screen::has_live_lines() && view.owns_live_lines();
         let mut frames = tokio::time::interval_at(Instant::now() + 2 * FRAME, FRAME);
         frames.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut end = None;

@@ -6,6 +6,7 @@ mod bound;
 use std::sync::Arc;
 
 use posel_backend::Operator;
+use posel_guard::Masker;
 use posel_inventory::Target;
 use posel_store::Write;
 use serde_json::{Value, json};
@@ -43,6 +44,12 @@ pub struct Call {
 }
 
 impl Call {
+    /// For a look at the targets before a call is let through.
+    pub fn ahead(session: &Arc<Session>, targets: &[Arc<Target>]) -> Self {
+        let (targets, operator) = (targets.to_vec(), session.operator());
+        Self { session: session.clone(), position: 0, targets, resumed: false, limit: usize::MAX, operator }
+    }
+
     /// What `read_output` finds its whole result by.
     pub fn handle(&self) -> String {
         Handle { session: self.session.id.clone(), call: self.position }.to_string()
@@ -87,6 +94,15 @@ pub async fn plan(session: &Arc<Session>, request: &Request) -> Result<Plan, Too
 pub fn error_of(result: &str) -> String {
     let result: Value = serde_json::from_str(result).unwrap_or_default();
     result["error"].as_str().unwrap_or_default().to_owned()
+}
+
+/// Masks every text in a result.
+pub fn mask(result: &mut Value, masker: &Masker) {
+    bound::for_each_text(result, &mut |text| {
+        if let std::borrow::Cow::Owned(masked) = masker.mask(text) {
+            *text = masked;
+        }
+    });
 }
 
 fn parse(session: &Session, request: &Request) -> Result<Box<dyn Tool>, ToolError> {
@@ -136,7 +152,8 @@ async fn enter(session: &Arc<Session>, request: &Request) -> Result<Entered, Jou
     let arguments = session.masker().reveal(&request.arguments).map_or(request.arguments.clone(), Into::into);
     let names = targets.iter().map(|target| target.name.clone()).collect();
     let (origin, name) = (request.origin, request.tool.clone());
-    let start = CallStart { origin, tool: name, arguments, targets: names, refusal, approved_by };
+    let start =
+        CallStart { origin, tool: name, arguments, targets: names, refusal, approved_by, fingerprints: Vec::new() };
     let actor = match origin {
         CallOrigin::Model { .. } => Actor::Model,
         CallOrigin::Operator => session.user(),
@@ -152,11 +169,7 @@ async fn enter(session: &Arc<Session>, request: &Request) -> Result<Entered, Jou
 
 fn leave(call: &Call, request: &Request, mut output: ToolOutput) -> CallEnd {
     let session = &call.session;
-    bound::for_each_text(&mut output.result, &mut |text| {
-        if let std::borrow::Cow::Owned(masked) = session.masker().mask(text) {
-            *text = masked;
-        }
-    });
+    mask(&mut output.result, session.masker());
     let (result, whole) = bound(output.result, call.limit, &call.handle());
     let (whole, row) = whole.map(Output::whole).unwrap_or_default();
     let (tool, failed, groups) = (request.tool.clone(), output.failed, output.groups);

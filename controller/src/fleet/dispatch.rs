@@ -18,6 +18,7 @@ use posel_proto::{
     execute_request::Message, execution_event::Event as WorkerEvent,
 };
 use posel_store::Write;
+use serde_json::Value;
 
 use super::{Execution, Lost, Order, dial, is_disposable, relay::Relay};
 use crate::{
@@ -310,14 +311,14 @@ impl Dispatch<'_> {
         if let Some(state) = exit.state.map(ShellState::from).filter(|state| Some(state) != state_before.as_ref()) {
             report.state = Some(state);
         }
-        match exit.file.zip(self.order.present).map(|(file, present)| present(file)) {
-            Some(Ok(result)) => {
-                let (output, row) = Output::whole(result.to_string());
-                report.stdout = output;
-                rows.extend(row.map(Write::Output));
+        if let Some(Value::Object(mut fields)) = exit.file.zip(self.order.present).map(|(file, present)| present(file))
+        {
+            if let Some(Value::String(error)) = fields.shift_remove("error") {
+                (report.outcome, report.error) = (Outcome::Failed, error);
             }
-            Some(Err(error)) => (report.outcome, report.error) = (Outcome::Failed, error),
-            None => {}
+            let (output, row) = Output::whole(Value::Object(fields).to_string());
+            report.stdout = output;
+            rows.extend(row.map(Write::Output));
         }
     }
 }

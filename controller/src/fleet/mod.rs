@@ -9,6 +9,7 @@ mod dial;
 mod dispatch;
 mod execution;
 pub mod fold;
+mod look;
 mod order;
 mod relay;
 mod rollout;
@@ -18,6 +19,7 @@ pub use self::{
     check::verify,
     dial::{Unattended, allow_connections, dial, is_disposable, release_ad_hoc},
     execution::{Execution, Lost},
+    look::look,
     order::{Delivery, Order},
     rollout::{Rollout, fan_out},
 };

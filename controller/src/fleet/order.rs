@@ -19,8 +19,8 @@ pub struct Order<'a> {
     /// It reads the session's [`Input`](crate::session::Input).
     pub stdin: bool,
     pub delivery: Delivery,
-    /// Turns a file operation's result into a masked JSON object, or into the reason why it failed.
-    pub present: Option<&'a (dyn Fn(FileResult) -> Result<Value, String> + Send + Sync)>,
+    /// Turns a file operation's result into a masked JSON object. An `error` field fails the target.
+    pub present: Option<&'a (dyn Fn(FileResult) -> Value + Send + Sync)>,
 }
 
 /// How output reaches the operator while it is printed.

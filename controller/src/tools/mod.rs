@@ -2,6 +2,7 @@
 
 pub mod excerpt;
 mod exec;
+mod file;
 mod read_output;
 mod schema;
 mod targets;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use self::tool::define;
 pub use self::{
     exec::{Exec, Program, Verify},
+    file::{Edit, Preview},
     read_output::Handle,
     tool::{Action, Builtin, Definition, Plan, Tool, ToolError, ToolOutput},
     toolbox::Toolbox,
@@ -24,6 +26,10 @@ fn builtins() -> Vec<Arc<dyn Definition>> {
     vec![
         define::<terminal::Terminal>(),
         define::<terminal::Process>(),
+        define::<file::ReadFile>(),
+        define::<file::WriteFile>(),
+        define::<file::Patch>(),
+        define::<file::SearchFiles>(),
         define::<targets::Targets>(),
         define::<read_output::ReadOutput>(),
     ]

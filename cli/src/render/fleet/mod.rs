@@ -1,7 +1,7 @@
 //! A command on one target or on many.
 
-mod report;
-mod tally;
+pub mod report;
+pub mod tally;
 
 use std::time::Instant;
 
