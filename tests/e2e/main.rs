@@ -3,12 +3,15 @@
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
 mod agent_loop;
 mod bad_storage;
+mod cli;
 mod compaction;
 mod config;
 mod copy;
 mod docker;
 mod docker_settings;
 mod durability;
+mod exec;
+mod fan_out;
 mod files;
 mod inventory;
 mod joined;
@@ -16,5 +19,7 @@ mod mixed_fleet;
 mod model_failures;
 mod providers;
 mod real_model;
+mod reboot;
+mod rollout;
 mod sessions;
 mod ssh;

@@ -11,7 +11,9 @@ mod secrets;
 mod serve;
 mod sessions;
 mod targets;
+mod token;
 mod tools;
+mod worker;
 
 use crate::client::Context;
 use crate::error::Result;
@@ -40,6 +42,10 @@ pub enum Command {
     Profile(profile::Args),
     /// Run the profile's controller, which keeps connections warm and sessions going
     Serve(serve::Args),
+    /// Join this machine to a controller, or look after those that have joined
+    Worker(worker::Args),
+    /// Make tokens for a controller that listens on the network
+    Token(token::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -58,6 +64,8 @@ impl Command {
             Self::Secrets(args) => args.run(context),
             Self::Profile(args) => args.run(context),
             Self::Serve(args) => args.run(context).await,
+            Self::Worker(args) => args.run(context).await,
+            Self::Token(args) => args.run(context).await,
             Self::Completions(args) => args.run(),
         }
     }
