@@ -30,6 +30,7 @@ pub struct Request {
 }
 
 /// A call that has been let through.
+#[derive(Clone)]
 pub struct Call {
     pub session: Arc<Session>,
     /// Where the journal has its start. Zero for a look ahead of a call, of which nothing is journalled.

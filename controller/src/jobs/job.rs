@@ -45,6 +45,9 @@ pub struct Job {
     pub ended_ms: Option<i64>,
     /// Set once it has ended.
     pub output: Output,
+    /// How much it had printed when its worker was last asked, while it runs.
+    #[serde(skip)]
+    pub printed: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -96,6 +99,7 @@ impl Job {
             started_ms: now_ms(),
             ended_ms: None,
             output: Output::default(),
+            printed: 0,
         }
     }
 
@@ -168,6 +172,7 @@ impl Job {
         };
         (self.status, self.error) = (JobStatus::Running, String::new());
         self.pid = if self.pid == 0 { state.pid } else { self.pid };
+        self.printed = state.printed.unwrap_or_default().stdout;
         let Some(exit) = state.exit.filter(|_| state.drained) else {
             if !state.surviving_pids.is_empty() {
                 self.error = format!("these processes could not be killed: {:?}", state.surviving_pids);
@@ -184,6 +189,7 @@ impl Job {
             Ending::TimedOut => JobStatus::TimedOut,
             Ending::Cancelled => JobStatus::Killed,
             _ if kill => JobStatus::Killed,
+            Ending::Error if state.pid != 0 => JobStatus::Lost,
             Ending::Exited | Ending::Error => JobStatus::Exited,
         };
         let ended = Self { exit_code: exit.code, signal: exit.signal, output, ..self.ended(status, &exit.error) };
@@ -223,6 +229,10 @@ impl Job {
     /// Returns the end that stands, which another controller may have recorded first.
     async fn store(self, controller: &Controller, output: Option<OutputRow>) -> Result<Self, RequestError> {
         controller.store.end_job(&self.row(), output.as_ref()).await?;
+        self.reloaded(controller).await
+    }
+
+    pub(super) async fn reloaded(self, controller: &Controller) -> Result<Self, RequestError> {
         let stored = controller.store.jobs(JobFilter::On { id: &self.id, target: &self.target.name }).await?;
         stored.first().map_or(Ok(self), Self::read)
     }

@@ -3,6 +3,7 @@
 //! A job's row says where to find it. Its worker is asked for its state until it has ended; then its
 //! output moves to the store, and the worker may forget it.
 
+mod attend;
 mod job;
 mod log;
 mod watch;
@@ -11,6 +12,7 @@ use futures::future::try_join_all;
 use posel_store::JobFilter;
 
 pub use self::{
+    attend::attend,
     job::{Job, JobStatus, execution_name},
     log::Log,
     watch::Watchers,

@@ -1,7 +1,7 @@
 //! Telling the agent when a job ends, or prints what it is watching for.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -35,7 +35,10 @@ const LAST_OUTPUT_BYTES: usize = 1000;
 pub struct Watchers {
     news: Mutex<IndexMap<String, News>>,
     arrived: Notify,
-    stop: CancellationToken,
+    /// The jobs whose end the agent has seen for itself.
+    seen: Mutex<HashSet<String>>,
+    pub(super) attended: Mutex<HashSet<String>>,
+    pub(super) stop: CancellationToken,
 }
 
 #[derive(Default)]
@@ -65,6 +68,11 @@ impl Watchers {
         self.stop.cancel();
     }
 
+    /// The agent needs no notice of this job's end.
+    pub fn saw_end(&self, job: &str) {
+        self.seen.lock().insert(job.to_owned());
+    }
+
     /// Returns when there may be something to take.
     pub async fn arrived(&self) {
         self.arrived.notified().await;
@@ -89,6 +97,7 @@ impl Watchers {
                 news.last_told = Some(Instant::now());
             }
             let Some(text) = news.ended.take() else { return true };
+            let text = if self.seen.lock().contains(job) { String::new() } else { text };
             notices.push(Notice { text, cause: NoticeCause::JobEnded { job: job.clone() } });
             false
         });
@@ -140,17 +149,19 @@ async fn follow_all(session: &Session, watch: &Watch) -> Result<String, RequestE
 
 async fn follow(session: &Session, watch: &Watch, mut job: Job) -> Result<Job, RequestError> {
     let controller = &session.controller;
-    let mut from = watch.offsets.get(&job.target.name).copied().unwrap_or_default();
+    let seen = watch.offsets.get(&job.target.name).copied().unwrap_or_default();
+    let mut from = if watch.patterns.is_empty() { u64::MAX } else { seen };
     loop {
         let mut log = Log::open(controller, &job, Follow::Tree, from).await?;
         // The unfinished last line is looked at too, since a prompt has no newline. It is reported once.
         let (mut line, mut reported) = (Vec::new(), false);
         while let Ok(Some(masked)) = log.next().await {
-            for piece in masked.data.split_inclusive(|byte| *byte == b'\n').filter(|_| !watch.patterns.is_empty()) {
+            for piece in masked.data.split_inclusive(|byte| *byte == b'\n') {
                 line.extend_from_slice(piece);
-                let matches = |pattern: &String| memchr::memmem::find(&line, pattern.as_bytes()).is_some();
-                if !reported && watch.patterns.iter().any(matches) {
-                    session.watchers.matched(&job, &excerpt::readable(session.masker(), line.clone()), log.offset());
+                // As the agent would read it, since colour may lie in the middle of a pattern.
+                let text = excerpt::readable(session.masker(), line.clone());
+                if !reported && watch.patterns.iter().any(|pattern| text.contains(pattern)) {
+                    session.watchers.matched(&job, &text, log.offset());
                     reported = true;
                 }
                 if line.ends_with(b"\n") || line.len() > LONGEST_LINE {

@@ -12,7 +12,7 @@ use crate::{
         self, Delivery, Order, Rollout,
         fold::{self, Body},
     },
-    jobs::Watchers,
+    jobs::{self, Watchers},
     journal::{Actor, Event, Watch},
     session::Session,
     tools::{Action, Builtin, Plan, Tool, ToolError, ToolOutput},
@@ -120,7 +120,8 @@ impl Terminal {
         Kind::Process(Process {
             open_stdin: self.background,
             pty: self.pty,
-            collect_state: !self.background,
+            // Of a job, only a failure to start is heard, which may say that its directory is gone.
+            collect_state: true,
             ..Order::process(Program::Command(self.command.clone()), timeout)
         })
     }
@@ -154,6 +155,7 @@ impl Tool for Terminal {
 
         let mut output = fold::present(call, &reports, Body::Output).await?;
         let Some(job) = reports.iter().find_map(|report| report.job.clone()) else { return Ok(output) };
+        jobs::attend(call, &job);
         if !self.background {
             output.result["left_running"] = "what it started goes on as the job with this session_id".into();
         }

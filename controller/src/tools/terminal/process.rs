@@ -85,12 +85,19 @@ impl Tool for Process {
         let session = &call.session;
         let controller = &session.controller;
         let jobs = self.jobs(session).await?;
+        // A job from before a resume has nobody to answer it yet.
+        jobs.iter().filter(|job| job.may_be_running()).for_each(|job| jobs::attend(call, &job.id));
         let jobs = match self.action {
             Verb::Write | Verb::Submit | Verb::Close => return self.write(call, &jobs).await,
             Verb::Kill => jobs::kill(controller, jobs).await?,
             Verb::Wait => self.wait(session, jobs).await?,
             Verb::List | Verb::Poll | Verb::Log => jobs::refresh(controller, jobs).await?,
         };
+
+        let on_all_targets = self.on.is_none() && self.session_id.as_ref().is_some_and(|id| !id.contains('@'));
+        if self.action != Verb::List && on_all_targets && !jobs.iter().any(Job::may_be_running) {
+            jobs.iter().for_each(|job| session.watchers.saw_end(&job.id));
+        }
 
         let mut groups = IndexMap::<String, (Value, Vec<&str>)>::new();
         for (job, state) in jobs.iter().zip(try_join_all(jobs.iter().map(|job| self.describe(call, job))).await?) {
@@ -141,8 +148,7 @@ impl Process {
         let controller = &session.controller;
         let timeout = Duration::from_secs(self.timeout.unwrap_or(session.config().terminal.timeout));
         let end = async |job: &Job| {
-            // From beyond any output, since only the end of the stream matters.
-            if let Ok(mut log) = Log::open(controller, job, Follow::Tree, u64::MAX).await {
+            if let Ok(mut log) = Log::silent(controller, job).await {
                 while let Ok(Some(_)) = log.next().await {}
             }
         };
@@ -186,7 +192,11 @@ impl Process {
             return Ok(state);
         }
 
-        let log = Log::open(&session.controller, job, Follow::None, 0).await?.read().await;
+        let log = match self.action {
+            Verb::Log => Log::open(&session.controller, job, Follow::None, 0).await?,
+            _ => Log::end(&session.controller, job).await?,
+        };
+        let log = log.read().await;
         let output = excerpt::readable(session.masker(), log.unwrap_or_default());
         match self.action {
             Verb::Log => {

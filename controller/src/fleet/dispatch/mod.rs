@@ -1,0 +1,159 @@
+//! One target's part in a call: connect, record, start, follow, report.
+//!
+//! ```text
+//! connect ──fails──▶ unreachable
+//!    │ `Dispatched` is durable: from here the work may have started, on this incarnation only
+//! execute ──link cut──▶ reattach ──other incarnation, or no link──▶ unknown
+//!    │ `TargetFinished` is durable
+//! acknowledge
+//! ```
+
+mod finished;
+mod follow;
+mod request;
+
+use std::{sync::Arc, time::Duration};
+
+use posel_backend::Link;
+use posel_config::BackendKind;
+use posel_inventory::Target;
+use posel_store::Write;
+
+pub use self::finished::Finished;
+use self::follow::Followed;
+pub use self::follow::answer;
+use super::{Lost, Order, dial, is_disposable, relay::Relay};
+use crate::{
+    door::Call,
+    jobs::Job,
+    journal::{Actor, Event, JournalError, Outcome, Report, ShellState, WorkerIdentity},
+};
+
+const REPLACED: &str = "this is a new container: the earlier one's processes and variables are lost, \
+    and so are its files outside any volume";
+
+pub struct Dispatch<'a> {
+    pub call: &'a Call,
+    pub target: &'a Arc<Target>,
+    pub order: &'a Order<'a>,
+}
+
+/// A target that is ready for its work.
+pub enum Connection {
+    New(Link),
+    /// An earlier controller recorded the dispatch, so only this worker can know what became of it.
+    Recorded(WorkerIdentity),
+}
+
+impl Dispatch<'_> {
+    /// The worker that an earlier controller sent this to.
+    pub fn recorded_worker(&self) -> Option<WorkerIdentity> {
+        let view = self.call.session.journal.view();
+        view.calls
+            .get(&self.call.position)?
+            .dispatched
+            .get(&self.target.name)
+            .filter(|_| !self.order.repeatable)
+            .cloned()
+    }
+
+    /// Connects and runs, for work that waits for no turn.
+    pub async fn now(&self) -> Result<Finished, JournalError> {
+        match self.connect().await {
+            Ok(connection) => self.run(connection, None).await,
+            Err(report) => Ok((*report).into()),
+        }
+    }
+
+    pub async fn connect(&self) -> Result<Connection, Box<Report>> {
+        if let Some(worker) = self.recorded_worker() {
+            return Ok(Connection::Recorded(worker));
+        }
+        let (session, target) = (&self.call.session, self.target);
+        let stopped = |outcome, error: &str| Box::new(Report::new(&target.name, outcome, error));
+        if let Some(refusal) = &target.refusal {
+            return Err(stopped(Outcome::Unreachable, refusal));
+        }
+        if target.settings.backend == BackendKind::Local && session.setup.machine != session.controller.machine {
+            let machine = &session.setup.machine;
+            return Err(stopped(
+                Outcome::Unreachable,
+                &format!("this session's `local` is {machine}, not this machine"),
+            ));
+        }
+        if self.order.stdin && self.call.resumed && session.journal.view().input_seen {
+            return Err(stopped(Outcome::Skipped, "its input was lost with the controller"));
+        }
+        let dial = dial(target, &session.id, true, self.call.operator.clone());
+        tokio::select! {
+            biased;
+            () = session.cancel.cancelled() => Err(stopped(Outcome::Cancelled, "cancelled before it started")),
+            link = session.controller.links.get(&dial) => {
+                link.map(Connection::New).map_err(|error| stopped(Outcome::Unreachable, &error.to_string()))
+            }
+        }
+    }
+
+    /// `patience` replaces the time for which a cut link is dialled again.
+    pub async fn run(&self, connection: Connection, patience: Option<Duration>) -> Result<Finished, JournalError> {
+        let (session, name) = (&self.call.session, &self.target.name);
+        let (worker, link) = match connection {
+            Connection::Recorded(worker) => (worker, None),
+            Connection::New(link) => {
+                let (incarnation, boot_id) = (link.info().incarnation.clone(), link.info().boot_id.clone());
+                (WorkerIdentity { incarnation, boot_id }, Some(link))
+            }
+        };
+        let previous = session.journal.view().workers.get(name).cloned();
+        let replaced = is_disposable(self.target) && previous.is_some_and(|previous| previous != worker);
+        let context = match self.context(replaced) {
+            Ok(context) => context,
+            Err(error) if link.is_some() => return Ok(Report::new(name, Outcome::Failed, error).into()),
+            Err(error) => return Ok(Report::new(name, Outcome::Unknown, error).into()),
+        };
+        let mut report = Report::new(name, Outcome::Unknown, "");
+        if replaced {
+            (report.note, report.state) = (REPLACED.to_owned(), Some(ShellState::default()));
+        }
+        let state_before = context.state.clone().map(ShellState::from);
+
+        let mut execution = self.execution(&worker, context);
+        execution.patience = patience.unwrap_or(execution.patience);
+        let job = || Job::new(self.call, self.target, self.order, &worker);
+        if link.is_some() && !self.order.repeatable {
+            // A job is listed from the moment at which it may exist.
+            let job = self.order.background.then(|| Write::Job(job().row()));
+            let event = Event::Dispatched { call: self.call.position, target: name.clone(), worker: worker.clone() };
+            session.journal.record_with(Actor::Posel, event, job);
+        }
+        execution.link = link;
+        session.journal.sync().await?;
+
+        let started = std::time::Instant::now();
+        let mut relay = Relay::new(self.call, name, self.order.delivery);
+        let followed = self.follow(&mut execution, &mut relay).await;
+        let mut rows = relay.finish(&mut report).await;
+        report.duration_ms = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
+        let mut job_pid = None;
+        match followed {
+            Ok(Followed::Running { pid }) => (report.outcome, job_pid) = (Outcome::Ok, Some(pid)),
+            Ok(Followed::Ended(exit)) => {
+                job_pid = exit.remaining_pids.first().copied();
+                self.describe(*exit, state_before, &mut report, &mut rows);
+            }
+            Err(Lost::Fenced) => return Err(JournalError::TakenOver),
+            Err(Lost::Forgotten) if session.cancel.is_cancelled() => {
+                (report.outcome, report.error) = (Outcome::Cancelled, "cancelled before it started".to_owned());
+            }
+            Err(lost @ Lost::Refused(_)) => (report.outcome, report.error) = (Outcome::Failed, lost.to_string()),
+            Err(lost) => report.error = format!("{lost}; it may or may not have run, and was not sent again"),
+        }
+        if self.order.background || (job_pid.is_some() && !self.order.repeatable) {
+            let job = job().after_start(job_pid, &report);
+            report.job = job_pid.map(|_| job.id.clone());
+            rows.push(Write::Job(job.row()));
+        }
+        let unacknowledged = report.job.is_none().then_some(execution);
+        Ok(Finished { report, rows, boot_id: Some(worker.boot_id), unacknowledged })
+    }
+}

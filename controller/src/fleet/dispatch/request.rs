@@ -1,0 +1,58 @@
+//! What is sent to the worker: the agent's state, the work, and the ticket that names it.
+
+use posel_config::BackendKind;
+use posel_proto::{self as proto, Context, Ticket, Work};
+
+use super::Dispatch;
+use crate::{
+    fleet::{Execution, dial, is_disposable},
+    guard, jobs,
+    journal::{WorkerIdentity, reveal},
+};
+
+/// Where commands start in a container that Posel made.
+const WORKSPACE: &str = "/workspace";
+
+impl Dispatch<'_> {
+    pub(super) fn context(&self, replaced: bool) -> Result<Context, String> {
+        let (session, target) = (&self.call.session, self.target);
+        let stored = session.journal.view().states.get(&target.name).filter(|_| !replaced).cloned();
+        let mut state = stored.unwrap_or_default();
+        for text in [&mut state.directory].into_iter().chain(state.exported.values_mut()) {
+            reveal(session.masker(), text).map_err(|error| format!("the shell's state cannot be restored: {error}"))?;
+        }
+        let local = target.settings.backend == BackendKind::Local;
+        if state.directory.is_empty() {
+            let made = if is_disposable(target) { WORKSPACE } else { "" };
+            let start = if local { session.setup.directory.as_str() } else { made };
+            state.directory = match target.settings.cwd.as_deref() {
+                None | Some(".") => start.to_owned(),
+                Some(cwd) if cwd.starts_with(['/', '~']) || start.is_empty() => cwd.to_owned(),
+                Some(cwd) => format!("{start}/{cwd}"),
+            };
+        }
+        Ok(Context {
+            target: target.name.clone(),
+            state: Some(proto::ShellState { directory: state.directory, exported: state.exported, unset: state.unset }),
+            workdir: self.order.workdir.unwrap_or_default().to_owned(),
+            base_environment: if local { session.environment.clone() } else { Vec::new() },
+            secrets: guard::secrets_for(session, target, &(self.order.work)(target))?,
+        })
+    }
+
+    pub(super) fn execution(&self, worker: &WorkerIdentity, context: Context) -> Execution {
+        let (session, order) = (&self.call.session, self.order);
+        let epoch = session.journal.lease.epoch.cast_unsigned();
+        let call = match order.repeatable {
+            true => format!("{}.{epoch}.{}", self.call.position, session.next_number()),
+            false => jobs::execution_name(self.call.position),
+        };
+        let ticket = Ticket { session: session.id.clone(), call, incarnation: worker.incarnation.clone(), epoch };
+        let dial = dial(self.target, &session.id, false, self.call.operator.clone());
+        let mut execution = Execution::new(&session.controller, dial, ticket);
+        execution.work = Some(Work { context: Some(context), kind: Some((order.work)(self.target)), sudo: order.sudo });
+        execution.input = order.stdin.then(|| session.input.clone());
+        execution.cancel = session.cancel.clone();
+        execution
+    }
+}
