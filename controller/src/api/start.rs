@@ -61,20 +61,9 @@ pub async fn exec(
     let mut exec = request.program.clone().map(|program| exec_from(program, &request));
     if !request.retry.is_empty() {
         let (earlier, targets, inventory) = unfinished(controller, &request).await?;
-        let Exec { program, sudo, timeout_ms, background, .. } = earlier;
-        let fresh = exec_from(exec_request::Program::Command(String::new()), &request);
-        let rollout = if request.rollout.as_ref().is_none_or(|given| *given == Default::default()) {
-            earlier.rollout
-        } else {
-            fresh.rollout.clone()
-        };
-        exec.get_or_insert(Exec {
-            program,
-            rollout,
-            sudo: sudo || fresh.sudo,
-            timeout_ms: fresh.timeout_ms.or(timeout_ms),
-            background,
-            ..fresh
+        exec = Some(match exec {
+            Some(other) => other.paced_as(earlier),
+            None => exec_from(exec_request::Program::Command(String::new()), &request).repeating(earlier),
         });
         amendments.targets = Some(targets);
         client.inventory = given(client.inventory).unwrap_or(inventory);
@@ -163,6 +152,7 @@ fn exec_from(program: exec_request::Program, request: &proto::ExecRequest) -> Ex
         timeout_ms: given(request.timeout_ms),
         background: request.background,
         stdin: request.stdin,
+        needs_input: false,
         delivery: match request.delivery() {
             proto::Delivery::Collected => (Delivery::Collected, Delivery::Collected),
             proto::Delivery::Streamed => (Delivery::Streamed, Delivery::Streamed),
@@ -199,6 +189,10 @@ async fn unfinished(controller: &Controller, request: &proto::ExecRequest) -> Re
         true => {
             Err(invalid("has only unknown outcomes left; the command may have run there, so they need --retry-unknown"))
         }
-        false => Ok((exec, targets, view.setup.inventory.clone())),
+        false => Ok((
+            Exec { needs_input: exec.needs_input || view.input_seen, ..exec },
+            targets,
+            view.setup.inventory.clone(),
+        )),
     }
 }

@@ -14,6 +14,8 @@ use crate::{
 const LEAST_OUTPUT_BYTES: usize = 300;
 const FRAME_BYTES: usize = 200;
 const SELECTOR_BYTES: usize = 300;
+/// This many classes are shown however little room there is. Beyond them a class may be only named.
+const CLASSES_SHOWN: usize = 8;
 
 /// What the `stdout` of the reports holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -88,7 +90,7 @@ async fn digest(call: &Call, reports: &[Report], body: Body) -> Result<Map<Strin
     let mut unshown = IndexMap::<_, Group>::new();
     for (index, (rank, group)) in ranked.iter().enumerate() {
         let Some(first) = group.first() else { continue };
-        if *rank > 0 && left < LEAST_OUTPUT_BYTES + FRAME_BYTES {
+        if (*rank > 0 || index >= CLASSES_SHOWN) && left < LEAST_OUTPUT_BYTES + FRAME_BYTES {
             unshown.entry((first.outcome, first.exit_code, first.signal)).or_default().extend(group.iter());
             continue;
         }
@@ -106,9 +108,10 @@ async fn digest(call: &Call, reports: &[Report], body: Body) -> Result<Map<Strin
     }
     digest.insert("results".to_owned(), results.into());
     if !unshown.is_empty() {
-        let count = |((outcome, exit_code, _), group): (&(Outcome, Option<i32>, _), &Group)| {
+        let count = |((outcome, exit_code, signal), group): (&(Outcome, Option<i32>, Option<i32>), &Group)| {
             let mut class = heading(group);
-            class.extend([("outcome".to_owned(), json!(outcome)), ("exit_code".to_owned(), json!(exit_code))]);
+            class.insert("outcome".to_owned(), json!(outcome));
+            class.extend(ending(*exit_code, *signal));
             Value::from(class)
         };
         digest.insert("not_shown".to_owned(), unshown.iter().map(count).collect());
@@ -128,6 +131,11 @@ fn heading(group: &[&Report]) -> Map<String, Value> {
     heading
 }
 
+fn ending(exit_code: Option<i32>, signal: Option<i32>) -> impl Iterator<Item = (String, Value)> {
+    let numbers = [("exit_code", exit_code), ("signal", signal)];
+    numbers.into_iter().filter_map(|(name, number)| Some((name.to_owned(), number?.into())))
+}
+
 /// Adds a report's fields to `result`, and says whether its output had to be cut to fit `room`.
 async fn describe(
     call: &Call,
@@ -137,10 +145,9 @@ async fn describe(
     result: &mut Map<String, Value>,
 ) -> Result<bool, JournalError> {
     let session = &call.session;
+    result.insert("outcome".to_owned(), json!(report.outcome));
+    result.extend(ending(report.exit_code, report.signal));
     let mut set = |name: &str, value: Value| drop(result.insert(name.to_owned(), value));
-    set("outcome", json!(report.outcome));
-    let numbers = [("exit_code", report.exit_code), ("signal", report.signal)];
-    numbers.into_iter().filter(|(_, number)| number.is_some()).for_each(|(name, number)| set(name, json!(number)));
     for (name, text) in [("error", &report.error), ("note", &report.note)] {
         if !text.is_empty() {
             set(name, excerpt::fit(text, room).into());

@@ -31,6 +31,8 @@ pub struct Exec {
     pub timeout_ms: Option<u64>,
     pub background: bool,
     pub stdin: bool,
+    /// It repeats a command that was fed input, which is not stored. With none, `cat > file` would empty the file.
+    pub needs_input: bool,
     /// With one target, and with several.
     pub delivery: (Delivery, Delivery),
 }
@@ -50,6 +52,37 @@ impl Program {
             Self::Pack(path) => format!("copy from {path}"),
             Self::Unpack(path) => format!("copy to {path}"),
         }
+    }
+}
+
+impl Exec {
+    /// A retry with another command is as careful as the first try, unless it says otherwise.
+    pub fn paced_as(self, earlier: Self) -> Self {
+        let (now, then) = (self.rollout, earlier.rollout);
+        let rollout = Rollout {
+            batch: now.batch.or(then.batch),
+            canary: now.canary.or(then.canary),
+            max_fail: now.max_fail.or(then.max_fail),
+            verify: if now.verify.is_empty() { then.verify } else { now.verify },
+            verify_timeout_ms: now.verify_timeout_ms.or(then.verify_timeout_ms),
+            parallel: now.parallel.or(then.parallel),
+            ..now
+        };
+        Self { rollout, ..self }
+    }
+
+    /// A retry of the same command, with the same options but for those that it gives.
+    pub fn repeating(self, earlier: Self) -> Self {
+        let again = Self {
+            program: earlier.program.clone(),
+            rollout: Rollout { reboot: self.rollout.reboot || earlier.rollout.reboot, ..self.rollout },
+            sudo: self.sudo || earlier.sudo,
+            timeout_ms: self.timeout_ms.or(earlier.timeout_ms),
+            background: self.background || earlier.background,
+            needs_input: earlier.needs_input,
+            ..self
+        };
+        again.paced_as(earlier)
     }
 }
 
@@ -91,6 +124,9 @@ impl Tool for Exec {
         let order = Order::new(&description, |_: &Target| Kind::Process(process.clone()));
         let order = Order { sudo: self.sudo, background: self.background, stdin, delivery, ..order };
         call.session.input.open(call.targets.len());
+        if self.needs_input && !self.rollout.dry_run && !call.resumed && !(stdin && has_input(&call.session).await) {
+            return Err(ToolError::failed("the command read stdin, which is not stored: pipe it into the retry too"));
+        }
 
         let mut output = fold::tally(&fleet::fan_out(call, &order, &self.rollout).await?);
         if self.rollout.dry_run {
@@ -99,6 +135,11 @@ impl Tool for Exec {
         }
         Ok(output)
     }
+}
+
+async fn has_input(session: &Session) -> bool {
+    let first = session.cancel.run_until_cancelled(session.input.read(0)).await;
+    matches!(first, Some(Ok(chunk)) if !chunk.data.is_empty())
 }
 
 /// Runs the session's `--verify` commands on its default targets.
