@@ -135,6 +135,15 @@ fn when_all_differ_the_digest_is_bounded_and_keeps_every_failure_class() {
 }
 
 #[test]
+fn a_command_that_a_rule_denies_is_skipped_everywhere() {
+    let rig = fleet(2);
+    rig.config(json!({"approvals": {"deny": ["touch *"]}}));
+    let output = rig.posel(["exec", "--on", "all", "--json", "--", "touch ran"]).exits(1).hides("--resume");
+    assert_eq!(outcomes(&output), ["skipped"; 2]);
+    assert!(!rig.exists("ran"));
+}
+
+#[test]
 fn the_agent_looks_targets_up_instead_of_being_told_them() {
     let rig = fleet(30);
     rig.config(json!({"targets": {"ledger": {"backend": "local", "labels": {"role": "db"}}}}));

@@ -1,6 +1,6 @@
 //! Batches, checks, stopping, retrying and resuming.
 
-use posel_tests::{Rig, Running, Signal, Step, assert_contains, eventually, json, process};
+use posel_tests::{Launch, Rig, Running, Signal, Step, assert_contains, eventually, json, process};
 
 use crate::fan_out::{fleet, offline, outcomes};
 
@@ -87,8 +87,23 @@ fn a_retry_takes_the_unknown_only_on_request() {
 fn a_retry_keeps_the_rollouts_caution() {
     let rig = fleet(4);
     rig.posel(["exec", "--on", "all", "--batch", "1", "--", "false"]).exits(1);
-    let output = rig.posel(["exec", "--json", "--retry", &last_session(&rig)]).exits(1);
-    assert_eq!(outcomes(&output), ["failed", "skipped", "skipped", "skipped"]);
+    let session = last_session(&rig);
+    for changes in [&[][..], &["--verify", "true"], &["--", "exit 2"]] {
+        let output = rig.posel([&["exec", "--json", "--retry", &session], changes].concat()).exits(1);
+        assert_eq!(outcomes(&output), ["failed", "skipped", "skipped", "skipped"]);
+    }
+}
+
+#[test]
+fn a_retry_does_not_run_without_the_input_of_the_first_try() {
+    let rig = fleet(2);
+    rig.command(["exec", "--on", "all", "--", "cat > $POSEL_TARGET.conf; test -e fixed"]).run_with("first").exits(1);
+    let retry = ["exec", "--retry", &last_session(&rig)];
+    rig.write("fixed", "");
+    rig.posel(retry).exits(1).says("pipe it into the retry");
+    assert_eq!(rig.read("web01.conf"), "first");
+    rig.command(retry).run_with("second").ok();
+    assert_eq!(rig.read("web01.conf"), "second");
 }
 
 #[test]
