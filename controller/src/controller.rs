@@ -7,7 +7,7 @@ use posel_inventory::Inventory;
 use posel_store::Store;
 use tokio_util::task::TaskTracker;
 
-use crate::{RequestError, guard, journal::JournalError, session::Session, snapshot::Snapshot};
+use crate::{RequestError, guard, join::Roster, journal::JournalError, session::Session, snapshot::Snapshot};
 
 /// How long closing waits for acknowledgements to be sent and ad-hoc machines to be released.
 const CLOSE_DEADLINE: Duration = Duration::from_secs(10);
@@ -88,8 +88,9 @@ impl Controller {
         self.snapshot.lock().masker.clone()
     }
 
-    /// The targets there are now: the profile's, or those of `sources`.
+    /// The targets there are now: the profile's with the machines that have joined, or those of `sources`.
     pub(crate) async fn inventory(&self, snapshot: &Snapshot, sources: &[String]) -> Result<Inventory, RequestError> {
-        snapshot.inventory(sources)
+        let inventory = snapshot.inventory(sources)?;
+        Ok(if sources.is_empty() { inventory.with_joined(Roster(self).members().await?) } else { inventory })
     }
 }

@@ -2,11 +2,13 @@
 
 mod events;
 mod jobs;
+mod listen;
 mod listings;
 mod serve;
 mod sessions;
 mod start;
 mod streams;
+mod workers;
 
 use futures::stream::BoxStream;
 use posel_proto::{self as proto, MAX_MESSAGE_BYTES, controller_server::ControllerServer};
@@ -129,6 +131,18 @@ impl proto::controller_server::Controller for Api {
 
     async fn list_tools(&self, request: Request<proto::ListToolsRequest>) -> Reply<proto::ListToolsResponse> {
         self.handle(request, listings::tools).await
+    }
+
+    async fn create_join_token(&self, request: Request<proto::CreateJoinTokenRequest>) -> Reply<proto::JoinToken> {
+        self.handle(request, workers::create_token).await
+    }
+
+    async fn list_workers(&self, request: Request<proto::ListWorkersRequest>) -> Reply<proto::ListWorkersResponse> {
+        self.handle(request, workers::list).await
+    }
+
+    async fn revoke_worker(&self, request: Request<proto::RevokeWorkerRequest>) -> Reply<proto::Done> {
+        self.handle(request, workers::revoke).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! `posel serve`: the service on the profile's socket.
+//! `posel serve`: the service on the profile's socket and, if asked, on a port.
 
 use std::{
     fs::{self, File, Permissions},
@@ -12,7 +12,8 @@ use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
 
-use crate::Controller;
+use super::listen::Listener;
+use crate::{Controller, RequestError};
 
 #[derive(Debug, Default)]
 pub struct ServeOptions {
@@ -26,6 +27,10 @@ pub enum ServeError {
     AlreadyRunning,
     #[error("cannot listen on {}: {cause}", path.display())]
     Socket { path: PathBuf, cause: io::Error },
+    #[error("cannot listen on {address}: {cause}")]
+    Port { address: String, cause: io::Error },
+    #[error("cannot set up the certificate authority: {0}")]
+    Authority(RequestError),
     #[error("the server failed: {0}")]
     Transport(#[from] tonic::transport::Error),
 }
@@ -34,25 +39,38 @@ impl Controller {
     /// Serves until `shutdown`. Clients are not waited for: their sessions can be resumed.
     pub async fn serve(
         &self,
-        _options: ServeOptions,
-        on_ready: impl FnOnce(&str),
+        options: ServeOptions,
+        on_ready: impl Fn(&str),
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), ServeError> {
         let path = self.profile.socket_path();
         let (listener, _lock) = bind(&path)?;
-        on_ready(&format!("unix:{}", path.display()));
-        let server = Server::builder()
-            .initial_connection_window_size(WINDOW_BYTES)
-            .initial_stream_window_size(WINDOW_BYTES / 4)
-            .max_frame_size(1 << 20)
-            .serve_with_incoming(self.embedded(), UnixListenerStream::new(listener));
+        let serve = async {
+            let port = match &options.listen {
+                Some(address) => Some(Listener::bind(self, address).await?),
+                None => None,
+            };
+            on_ready(&format!("unix:{}", path.display()));
+            let local = server().serve_with_incoming(self.embedded(), UnixListenerStream::new(listener));
+            let Some(port) = port else { return Ok(local.await?) };
+            on_ready(&format!("https://{}", port.address));
+            tokio::try_join!(local, port.serve())?;
+            Ok(())
+        };
         let result = tokio::select! {
-            result = server => result.map_err(ServeError::from),
+            result = serve => result,
             () = shutdown => Ok(()),
         };
         drop(fs::remove_file(&path));
         result
     }
+}
+
+pub(super) fn server() -> Server {
+    Server::builder()
+        .initial_connection_window_size(WINDOW_BYTES)
+        .initial_stream_window_size(WINDOW_BYTES / 4)
+        .max_frame_size(1 << 20)
 }
 
 /// The lock tells a running server's socket from one that a killed server left.

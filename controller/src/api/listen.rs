@@ -1,0 +1,98 @@
+//! `posel serve --listen`: one TLS port for gRPC clients and for the streams of joined machines.
+
+use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+
+use posel_pki::{Authority, Holder, Protocol};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::mpsc,
+    task::JoinSet,
+};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Status, body::Body, codegen::http, server::NamedService};
+use tower::ServiceExt;
+
+use super::{ServeError, serve::server, workers};
+use crate::{Controller, fleet, join::Roster};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const PING_INTERVAL: Duration = Duration::from_secs(20);
+/// Accepting fails while this process has no descriptor to spare.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const EXPECTED_MACHINES: usize = 10_000;
+
+type Clients = mpsc::UnboundedSender<io::Result<TlsStream<TcpStream>>>;
+
+pub(super) struct Listener {
+    pub address: SocketAddr,
+    controller: Controller,
+    socket: TcpListener,
+    tls: TlsAcceptor,
+    authority: Arc<Authority>,
+}
+
+impl Listener {
+    pub async fn bind(controller: &Controller, wanted: &str) -> Result<Self, ServeError> {
+        let failed = |cause| ServeError::Port { address: wanted.into(), cause };
+        let socket = TcpListener::bind(wanted).await.map_err(failed)?;
+        let address = socket.local_addr().map_err(failed)?;
+        let authority = Roster(controller).authority().await.map_err(ServeError::Authority)?;
+        let named = wanted.rsplit_once(':').map_or(wanted, |(host, _)| host);
+        let hosts = [named, &address.ip().to_string(), &controller.machine, "localhost", "127.0.0.1", "::1"];
+        let tls = posel_pki::server_config(&authority, &hosts.map(String::from))
+            .map_err(|error| ServeError::Authority(error.into()))?;
+        // Only a convenience for clients that know nothing of pins.
+        drop(std::fs::write(controller.profile.dir().join("ca.pem"), authority.certificate_pem()));
+
+        fleet::allow_connections(EXPECTED_MACHINES);
+        controller.links.arrivals().expect();
+        let (controller, tls, authority) = (controller.clone(), Arc::new(tls).into(), Arc::new(authority));
+        Ok(Self { address, controller, socket, tls, authority })
+    }
+
+    pub async fn serve(self) -> Result<(), tonic::transport::Error> {
+        let enrolment = workers::enrolment(&self.controller, self.authority.clone());
+        let route = tower::service_fn(move |request: http::Request<Body>| {
+            let enrolment = enrolment.clone();
+            async move {
+                match request.uri().path().split('/').nth(1) {
+                    Some(workers::Enrolment::NAME) => enrolment.oneshot(request).await,
+                    _ => Ok(Status::unauthenticated("this port takes only workers").into_http()),
+                }
+            }
+        });
+        let (clients, incoming) = mpsc::unbounded_channel();
+        let grpc = server().http2_keepalive_interval(Some(PING_INTERVAL));
+        tokio::select! {
+            result = grpc.serve_with_incoming(route, UnboundedReceiverStream::new(incoming)) => result,
+            never = self.accept(clients) => match never {},
+        }
+    }
+
+    async fn accept(&self, clients: Clients) -> Infallible {
+        let mut connections = JoinSet::new();
+        loop {
+            match self.socket.accept().await {
+                Ok((stream, _)) => {
+                    connections.spawn(sort(self.controller.clone(), self.tls.clone(), stream, clients.clone()));
+                }
+                Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+            }
+            while connections.try_join_next().is_some() {}
+        }
+    }
+}
+
+/// Gives a connection to the gRPC server or to the roster. One that fails is only dropped: anybody can make those.
+async fn sort(controller: Controller, tls: TlsAcceptor, stream: TcpStream, clients: Clients) -> Option<()> {
+    stream.set_nodelay(true).ok()?;
+    let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?;
+    let (_, session) = stream.get_ref();
+    if session.alpn_protocol() != Some(Protocol::LINK) {
+        return clients.send(Ok(stream)).ok();
+    }
+    let holder = Holder::of(session.peer_certificates()?.first()?).ok()?;
+    Roster(&controller).receive(&holder, stream).await;
+    Some(())
+}

@@ -1,0 +1,65 @@
+//! Joined workers: the operator's calls, and the `Enrolment` service that the machines call.
+
+use std::sync::Arc;
+
+use posel_pki::Authority;
+use posel_proto::{self as proto, enrolment_server::EnrolmentServer};
+use tonic::{Request, Response, Status};
+
+use super::{Api, Principal, Reply};
+use crate::{Controller, RequestError, join::Roster};
+
+/// Anybody who can reach the port can send one.
+const MAX_ENROLMENT_BYTES: usize = 64 << 10;
+
+pub(super) type Enrolment = EnrolmentServer<Enroller>;
+
+pub(super) async fn create_token(
+    controller: &Controller,
+    _: Principal,
+    request: proto::CreateJoinTokenRequest,
+) -> Result<proto::JoinToken, RequestError> {
+    Roster(controller).create_token(request).await
+}
+
+pub(super) async fn list(
+    controller: &Controller,
+    _: Principal,
+    _: proto::ListWorkersRequest,
+) -> Result<proto::ListWorkersResponse, RequestError> {
+    Ok(proto::ListWorkersResponse { workers: Roster(controller).list().await? })
+}
+
+pub(super) async fn revoke(
+    controller: &Controller,
+    _: Principal,
+    request: proto::RevokeWorkerRequest,
+) -> Result<proto::Done, RequestError> {
+    Roster(controller).revoke(&request.name).await.map(|()| proto::Done {})
+}
+
+pub(super) fn enrolment(controller: &Controller, authority: Arc<Authority>) -> Enrolment {
+    let enroller = Enroller { api: Api { controller: controller.clone() }, authority };
+    Enrolment::new(enroller).max_decoding_message_size(MAX_ENROLMENT_BYTES)
+}
+
+pub(super) struct Enroller {
+    api: Api,
+    authority: Arc<Authority>,
+}
+
+#[tonic::async_trait]
+impl proto::enrolment_server::Enrolment for Enroller {
+    async fn enrol(&self, request: Request<proto::EnrolRequest>) -> Reply<proto::Enrolled> {
+        let enrolled = Roster(&self.api.controller).enrol(&self.authority, request.into_inner()).await;
+        let certificate_pem = enrolled
+            .map_err(|error| self.api.status(&error))?
+            .ok_or_else(|| Status::unauthenticated("the token has expired, or is not a join token"))?;
+        Ok(Response::new(proto::Enrolled { certificate_pem }))
+    }
+
+    async fn renew(&self, request: Request<proto::RenewRequest>) -> Reply<proto::Enrolled> {
+        let renewed = Roster(&self.api.controller).renew(&self.authority, request.into_inner()).await;
+        Ok(Response::new(proto::Enrolled { certificate_pem: renewed.map_err(|error| self.api.status(&error))? }))
+    }
+}
