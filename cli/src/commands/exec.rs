@@ -1,3 +1,4 @@
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
@@ -95,7 +96,10 @@ impl Args {
             _ if STDOUT.is_terminal => (Layout::Folded, Delivery::StreamedIfOne),
             _ => (Layout::Folded, Delivery::ExactIfOne),
         };
-        let stdin = !(self.no_stdin || self.background || self.rollout.dry_run) && stdin::may_have_input();
+        // Typing is no stand-in for the input that the first try was piped.
+        let retries_at_a_terminal = self.retry.is_some() && io::stdin().is_terminal();
+        let stdin = !(self.no_stdin || self.background || self.rollout.dry_run || retries_at_a_terminal)
+            && stdin::may_have_input();
         let caller = context.caller();
         let interactive = caller.interactive;
         let request = ExecRequest {

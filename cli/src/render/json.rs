@@ -40,10 +40,6 @@ pub fn optional(text: &str) -> Value {
 
 /// A line of `exec --json`.
 pub fn target_result(result: &TargetResult) -> Value {
-    let error = match result.signal {
-        Some(signal) if result.error.is_empty() => format!("killed by signal {signal}").into(),
-        _ => optional(&result.error),
-    };
     let mut line = json!({
         "target": result.target,
         "outcome": outcome::name(result.outcome()),
@@ -51,7 +47,7 @@ pub fn target_result(result: &TargetResult) -> Value {
         "stdout": String::from_utf8_lossy(&result.stdout),
         "stderr": String::from_utf8_lossy(&result.stderr),
         "duration_ms": result.duration_ms,
-        "error": error,
+        "error": optional(&result.error),
     });
     if result.omitted_bytes > 0 {
         line["omitted_bytes"] = result.omitted_bytes.into();

@@ -30,9 +30,8 @@ pub fn style(outcome: Outcome) -> Style {
 /// `ok`, `failed, exit 3`, `timed out`.
 pub fn describe(result: &TargetResult) -> String {
     let name = name(result.outcome()).replace('_', " ");
-    match (result.outcome(), result.exit_code, result.signal) {
-        (Outcome::Failed, Some(code), _) if code != 0 => format!("{name}, exit {code}"),
-        (Outcome::Failed, _, Some(signal)) => format!("{name}, killed by signal {signal}"),
+    match (result.outcome(), result.exit_code) {
+        (Outcome::Failed, Some(code)) if code != 0 => format!("{name}, exit {code}"),
         _ => name,
     }
 }

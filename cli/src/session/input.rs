@@ -9,6 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::client::Client;
 use crate::error::Error;
+use crate::render::screen;
 use crate::stdin;
 
 pub struct Forwarding {
@@ -21,9 +22,12 @@ impl Forwarding {
         let (begin, targets) = oneshot::channel();
         let task = tokio::spawn(async move {
             let (sender, messages) = mpsc::channel(1);
-            // A command that has ended takes no more input. That is no fault, and other faults show in its result.
+            // The controller cancels a command whose input breaks off, and a lost controller shows in the events.
             let send = async {
-                let _ = client.send_input(ReceiverStream::new(messages)).await;
+                match client.send_input(ReceiverStream::new(messages)).await {
+                    Err(status) if std::error::Error::source(&status).is_none() => screen::error(status.message()),
+                    _ => {}
+                }
                 std::future::pending().await
             };
             let feed = async {

@@ -112,10 +112,18 @@ impl Fleet {
     }
 
     fn finish(&mut self, session: &str, end: &EndEvent) -> Result<()> {
+        // A call that failed as a whole, as when a rule denies it, started nothing. Otherwise anything may have.
+        let refusal = json::parse(&self.done.result)["error"].as_str().map(str::to_owned);
         let unheard: Vec<String> = self.tally.waiting().iter().cloned().collect();
+        let is_refused = refusal.is_some() && unheard.len() == self.tally.total();
+        let outcome = if is_refused { Outcome::Skipped } else { Outcome::Unknown }.into();
+        let error = refusal.unwrap_or_else(|| end.error.clone());
         for target in unheard.iter().cloned() {
-            let outcome = Outcome::Unknown.into();
-            self.target_ended(&TargetResult { target, outcome, error: end.error.clone(), ..Default::default() })?;
+            self.target_ended(&TargetResult { target, outcome, error: error.clone(), ..Default::default() })?;
+        }
+        if is_refused {
+            screen::error(&error);
+            return Ok(());
         }
         if self.tally.total() == 0 && end.status() != Status::Completed {
             screen::error(&end.error);
