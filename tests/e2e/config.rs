@@ -88,7 +88,7 @@ fn set_keeps_the_comments_and_refuses_what_would_not_load() {
     rig.posel(["config", "set", "terminal.timeout", "soon"]).exits(2).says("whole number");
     assert_eq!(
         rig.read(rig.profile().join("config.yaml")),
-        "# mine\nterminal:\n  timeout: 9 # short\ntargets:\n  db.example.org: {labels: {version: \"1.10\"}}\n\
+        "# mine\nterminal:\n  timeout: 9 # short\ntargets:\n  db.example.org:\n    labels:\n      version: \"1.10\"\n\
          approvals:\n  deny: [\"*mkfs*\"]\n"
     );
     assert_eq!(rig.posel(["config", "get", "terminal.timeout"]).ok().stdout, "9\n");

@@ -58,7 +58,10 @@ impl Args {
         let profile = context.profile()?;
         match self.verb {
             Verb::Show { key, format } => {
-                let settings = settings(context, key.as_deref())?;
+                let mut settings = settings(context, key.as_deref())?;
+                if key.is_none() && !format.json {
+                    settings.retain(|setting| !setting.value.is_null());
+                }
                 format.list(&settings, |setting| json!(setting), table)?;
             }
             Verb::Get { key, format } => return get(&settings(context, Some(&key))?, &key, &format),

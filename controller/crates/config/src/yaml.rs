@@ -118,8 +118,11 @@ pub fn boolean(text: &str) -> Option<bool> {
 
 /// The usual causes of a syntax error, which the parser's own words do not name.
 fn hint(text: &str, line: usize) -> &'static str {
-    let line = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-    if line.trim_start_matches(' ').starts_with('\t') {
+    let so_far = || text.lines().take(line);
+    let line = so_far().last().unwrap_or_default();
+    if so_far().any(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}')) {
+        " (a no-break space stands for a space, here or above)"
+    } else if line.trim_start_matches(' ').starts_with('\t') {
         " (indent with spaces, not tabs)"
     } else if line.contains("${") || line.contains("{{") || line.contains(['*', '@']) {
         " (a value that starts with `*` or `@`, or has braces, may need quotes)"

@@ -57,6 +57,9 @@ impl Aliases {
         let mut block = vec!["*".to_owned()];
         for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
             let fail = |message: &str| LineError::new(index + 1, message).in_file(path);
+            if line.trim_end().contains('\r') {
+                return Err(fail("lines end with a bare carriage return, which ssh does not read"));
+            }
             let Some((keyword, rest)) = line.trim().split_once([' ', '\t', '=']) else { continue };
             let words = || {
                 shlex::split(rest.trim_start_matches([' ', '\t', '='])).ok_or_else(|| fail("a quote is never closed"))

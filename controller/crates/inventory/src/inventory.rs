@@ -116,13 +116,6 @@ impl Inventory {
         &self.files.notices
     }
 
-    /// The SSH passwords of the inventory, each with a name to mask it as.
-    pub fn credentials(&self) -> Vec<(String, String)> {
-        let passwords = self.members().filter_map(|target| target.settings.ssh_password.as_ref());
-        let distinct: std::collections::BTreeSet<_> = passwords.map(|password| password.expose()).collect();
-        distinct.into_iter().map(|password| ("SSH_PASSWORD".to_owned(), password.to_owned())).collect()
-    }
-
     /// Whether a file that it was read from has changed since. It costs a `stat` call for each.
     pub fn changed(&self) -> bool {
         let aliases = self.files.aliases.get();

@@ -7,6 +7,7 @@ use posel_config::yaml::boolean;
 use crate::{
     MAX_TARGETS, Origin, Target,
     address::{self, AddressError},
+    ansible::without_comment,
     pattern::Pattern,
     range::{MAX_NAME, RangeError},
 };
@@ -221,7 +222,10 @@ impl Term {
             }
             Kind::Group(pattern) => target.groups.iter().any(|group| pattern.matches(group)).into(),
             Kind::Label { key, value, switch } => match target.labels.get(key) {
-                Some(label) => (value.matches(label) || (switch.is_some() && *switch == boolean(label))).into(),
+                Some(label) => {
+                    let is_value = |label| value.matches(label) || (switch.is_some() && *switch == boolean(label));
+                    (is_value(label) || is_value(without_comment(label))).into()
+                }
                 None if target.is_opaque(key) => Match::Unknown,
                 None => Match::No,
             },

@@ -52,6 +52,7 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
         ("terminal:\n  timeout: 18446744073709551615", "expected a whole number"),
         ("terminal:\n  ssh_port: 70000", "from 0 to 65535"),
         ("terminal:\n\ttimeout: 3", "not tabs"),
+        ("model:\n  provider:\u{a0}x\n  default: y", "no-break space"),
         ("terminal: {backend: modal}", "the modal back end is not supported"),
         ("terminal: {backend: ssh}", "needs terminal.ssh_host"),
         ("terminal: {ssh_host: db}", "no `backend`"),

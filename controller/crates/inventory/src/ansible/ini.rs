@@ -41,7 +41,10 @@ pub(super) fn read(text: &str, graph: &mut Graph) -> Result<(), LineError> {
             Section::Hosts => hosts(line, group, graph).map_err(fail)?,
             Section::Vars => {
                 let (name, value) = line.split_once('=').ok_or_else(|| fail("expected name=value".to_owned()))?;
-                graph.groups[group].vars.overlay(&[(name.trim(), literal(value.trim()))].into_iter().collect());
+                let (name, value) = (name.trim(), value.trim());
+                let is_setting = name.starts_with("ansible_") && !name.contains("pass");
+                let value = if is_setting && !value.contains(['"', '\'']) { without_comment(value) } else { value };
+                graph.groups[group].vars.overlay(&[(name, literal(value))].into_iter().collect());
             }
             Section::Children => {
                 let name = uncommented(line);
@@ -82,6 +85,13 @@ fn is_group_name(name: &str) -> bool {
 
 fn uncommented(line: &str) -> &str {
     line.split(['#', ';']).next().unwrap_or(line).trim_end()
+}
+
+/// Under `[GROUP:vars]`, Ansible makes `env=prod # note` the value `prod # note`. A label keeps that, but
+/// `!env=prod` must still leave the host out.
+pub(crate) fn without_comment(value: &str) -> &str {
+    let comment = value.match_indices(['#', ';']).find(|(at, _)| value[..*at].ends_with([' ', '\t']));
+    comment.map_or(value, |(at, _)| value[..at].trim_end())
 }
 
 fn hosts(line: &str, group: GroupId, graph: &mut Graph) -> Result<(), String> {

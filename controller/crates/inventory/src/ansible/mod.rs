@@ -13,6 +13,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use posel_config::{ConfigError, Watch};
 
+pub(crate) use self::ini::without_comment;
 use self::{
     graph::{Graph, Host},
     source::Reader,

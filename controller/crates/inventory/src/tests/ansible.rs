@@ -67,11 +67,20 @@ fn a_mistake_is_reported_with_its_line() {
 }
 
 #[test]
+fn a_comment_after_a_group_variable_misleads_neither_a_selector_nor_a_login() {
+    let site = hosts("b\n[web]\na\n[web:vars]\nenv=prod # note\nansible_user=me\t; note\nansible_password=x #1");
+    assert_eq!(selected(&site.load().unwrap(), "all,!env=prod"), "b");
+    let settings = &site.target("a").settings;
+    assert_eq!(settings.ssh_user.as_deref(), Some("me"));
+    assert_eq!(settings.ssh_password.as_ref().unwrap().expose(), "x #1");
+}
+
+#[test]
 fn credentials_never_become_labels() {
     let site =
         hosts("a role=web db_pass=x apiKey=x vault_a=x url=pg://u:x@h ansible_password=hunter2 bypass=no list=[1,2]");
     assert_eq!(site.target("a").labels.keys().collect::<Vec<_>>(), ["bypass", "role"]);
-    assert_eq!(site.load().unwrap().credentials()[0].1, "hunter2");
+    assert!(!format!("{:?}", site.target("a")).contains("hunter2"));
 }
 
 #[test]
