@@ -218,10 +218,12 @@ impl Opened {
                 () = session.journal.write(&session.controller.store) => Err(session.journal.broken().await),
                 error = session.journal.broken() => Err(error),
             };
-            session.journal.fail(result.clone().err().unwrap_or(JournalError::Stopping));
+            session.journal.fail(result.err().unwrap_or(JournalError::Stopping));
             session.watchers.stop();
             session.controller.live.lock().retain(|_, live| !Arc::ptr_eq(live, &session));
-            if result.is_ok() {
+            // Not `result`: a client that has seen the end may close the controller before `drive` returns.
+            let ended = session.journal.view().ending.is_some();
+            if ended && session.journal.sync().await.is_ok() {
                 fleet::release_ad_hoc(&session).await;
             }
         });
