@@ -110,11 +110,12 @@ impl<'a> SshdBuilder<'a> {
         );
         let defaults = format!(
             "HostKey {}\nAuthorizedKeysFile {}\nStrictModes no\nPidFile none\nLogLevel VERBOSE\nUsePAM no\n\
-             PasswordAuthentication no\nKbdInteractiveAuthentication no\nMaxStartups 200\n",
+             PasswordAuthentication no\nKbdInteractiveAuthentication no\n",
             sshd.directory.join("host").display(),
             self.lab.path("authorized_keys").display()
         );
-        write("sshd_config", &format!("{}{defaults}", self.config));
+        // Unlike other settings, the last `MaxStartups` wins.
+        write("sshd_config", &format!("MaxStartups 200\n{}{defaults}", self.config));
     }
 }
 
@@ -156,6 +157,11 @@ impl Sshd {
         self.log().matches(text).count()
     }
 
+    /// How many connections are open, logged in or not.
+    pub fn connections(&self) -> usize {
+        self.listeners.iter().map(|listener| servers_under(listener.id()).len()).sum()
+    }
+
     /// Starts it again after a `stop`.
     pub fn start(&mut self) {
         let expected = self.logged("Server listening") + self.addresses.len();
@@ -190,12 +196,15 @@ impl Drop for Sshd {
     }
 }
 
-fn kill_servers_under(parent: u32) {
+fn servers_under(parent: u32) -> Vec<u32> {
     let children = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap_or_default();
-    for child in children.split_whitespace().map(|pid| pid.parse().unwrap()) {
-        if process::command_line(child).contains("sshd") {
-            kill_servers_under(child);
-            process::signal(child, Signal::KILL);
-        }
+    let children = children.split_whitespace().map(|pid| pid.parse().unwrap());
+    children.filter(|&child| process::command_line(child).contains("sshd")).collect()
+}
+
+fn kill_servers_under(parent: u32) {
+    for server in servers_under(parent) {
+        kill_servers_under(server);
+        process::signal(server, Signal::KILL);
     }
 }

@@ -165,7 +165,10 @@ impl Client {
             (Ok(()), _) => *self.last_login.lock() = Some(Instant::now()),
             (Err(LoginError::Failed(error)), _) => return Err(error.into()),
             (Err(LoginError::Dropped), Some(farewell)) => {
-                self.passwords.forget(host);
+                // At its `MaxAuthTries`, this is how a server refuses one.
+                if login.progress.sent_password {
+                    self.passwords.forget(host);
+                }
                 return Err(login.denial(&farewell).into());
             }
             (Err(LoginError::Dropped), None) if login.progress.prompted => return Err(Setback::Outwaited),

@@ -47,6 +47,7 @@ pub(super) struct Progress {
     succeeded: bool,
     /// Whether a person was waited for, which may have used up the server's `LoginGraceTime`.
     pub prompted: bool,
+    pub sent_password: bool,
     /// What was tried or could not be, to explain a refusal.
     pub notes: Vec<String>,
 }

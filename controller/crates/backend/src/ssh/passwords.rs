@@ -121,6 +121,7 @@ impl Login<'_> {
         if !self.may_have_password() {
             return Ok(None);
         }
+        self.progress.sent_password = true;
         if let Some(password) = self.passwords.remembered(self.host) {
             return Ok(Some(password));
         }
