@@ -1,5 +1,6 @@
 //! The commands. Each has a file with its arguments, and a `run` that returns the exit status.
 
+mod approvals;
 mod completions;
 mod config;
 mod cp;
@@ -32,6 +33,8 @@ pub enum Command {
     Jobs(jobs::Args),
     /// Read, follow, cancel or delete sessions
     Sessions(sessions::Args),
+    /// List, approve or deny the calls that detached runs are waiting on
+    Approvals(approvals::Args),
     /// List the agent's tools, or call one yourself
     Tools(tools::Args),
     /// Show the settings and where they came from, or change them
@@ -58,6 +61,7 @@ impl Command {
             Self::Cp(args) => args.run(context).await,
             Self::Targets(args) => args.run(context).await,
             Self::Jobs(args) => args.run(context).await,
+            Self::Approvals(args) => args.run(context).await,
             Self::Sessions(args) => args.run(context).await,
             Self::Tools(args) => args.run(context).await,
             Self::Config(args) => args.run(context),

@@ -84,6 +84,7 @@ impl Converter {
             | Event::Resolved { .. }
             | Event::Dispatched { .. }
             | Event::InputSeen
+            | Event::Allowed(_)
             | Event::Watching(_) => return None,
         };
         let (position, time_ms, actor) = (entry.position, entry.time_ms, entry.actor.name().to_owned());

@@ -93,6 +93,13 @@ impl proto::controller_server::Controller for Api {
         self.handle(request, sessions::attach).await
     }
 
+    async fn list_approvals(
+        &self,
+        request: Request<proto::ListApprovalsRequest>,
+    ) -> Reply<proto::ListApprovalsResponse> {
+        self.handle(request, sessions::list_approvals).await
+    }
+
     async fn answer(&self, request: Request<proto::AnswerRequest>) -> Reply<proto::Done> {
         self.handle(request, sessions::answer).await
     }

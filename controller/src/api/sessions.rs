@@ -7,7 +7,7 @@ use posel_proto::{self as proto, Done};
 use posel_store::SessionRow;
 use tonic::Streaming;
 
-use super::{Principal, Stream, given, start, streams};
+use super::{Principal, Stream, events::Converter, given, start, streams};
 use crate::{
     Controller, RequestError,
     journal::{Actor, Answer, Decision, Event},
@@ -73,6 +73,23 @@ pub async fn attach(
         Some(session) => Ok(streams::attach(session, &request)),
         None => streams::replay(controller, row, &request).await,
     }
+}
+
+pub async fn list_approvals(
+    controller: &Controller,
+    _principal: Principal,
+    _request: proto::ListApprovalsRequest,
+) -> Result<proto::ListApprovalsResponse, RequestError> {
+    let sessions: Vec<_> = controller.live.lock().values().cloned().collect();
+    let mut prompts = Vec::new();
+    for session in sessions {
+        let mut converter = Converter::new(controller, &session.id, session.masker().clone(), false);
+        for entry in session.open_approvals() {
+            prompts.extend(converter.entry(&entry, Default::default()).await);
+        }
+    }
+    prompts.sort_by_key(|prompt| prompt.time_ms);
+    Ok(proto::ListApprovalsResponse { prompts })
 }
 
 pub async fn answer(

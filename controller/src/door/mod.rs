@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 pub use self::bound::bound;
 use crate::{
-    guard,
+    guard::{self, Admission},
     journal::{Actor, CallEnd, CallOrigin, CallStart, Event, JournalError, Kind, Output},
     session::Session,
     tools::{self, Handle, Plan, Tool, ToolError, ToolOutput},
@@ -140,12 +140,13 @@ async fn enter(session: &Arc<Session>, request: &Request) -> Result<Entered, Jou
         if session.halt.is_cancelled() {
             return Err(ToolError::failed("the session was cancelled before this call started"));
         }
-        let approved_by = guard::admit(session, request, tool.as_ref(), &plan).await?;
-        Ok((tool, approved_by))
+        Ok((tool, guard::admit(session, request, &plan).await?))
     };
-    let (tool, approved_by, refusal) = match decision.await {
-        Ok((tool, approved_by)) => (Ok(tool), approved_by, None),
-        Err(ToolError::Failed(refusal)) => (Err(ToolError::Failed(refusal.clone())), None, Some(refusal)),
+    let (tool, Admission { approved_by, fingerprints }, refusal) = match decision.await {
+        Ok((tool, admission)) => (Ok(tool), admission, None),
+        Err(ToolError::Failed(refusal)) => {
+            (Err(ToolError::Failed(refusal.clone())), Admission::default(), Some(refusal))
+        }
         Err(ToolError::Fatal(error)) => return Err(error),
     };
 
@@ -153,8 +154,7 @@ async fn enter(session: &Arc<Session>, request: &Request) -> Result<Entered, Jou
     let arguments = session.masker().reveal(&request.arguments).map_or(request.arguments.clone(), Into::into);
     let names = targets.iter().map(|target| target.name.clone()).collect();
     let (origin, name) = (request.origin, request.tool.clone());
-    let start =
-        CallStart { origin, tool: name, arguments, targets: names, refusal, approved_by, fingerprints: Vec::new() };
+    let start = CallStart { origin, tool: name, arguments, targets: names, refusal, approved_by, fingerprints };
     let actor = match origin {
         CallOrigin::Model { .. } => Actor::Model,
         CallOrigin::Operator => session.user(),

@@ -18,7 +18,7 @@ pub use self::{
     capture::{Capture, Masked, Masking},
     check::verify,
     dial::{Unattended, allow_connections, dial, is_disposable, release_ad_hoc},
-    dispatch::answer,
+    dispatch::{answer, directory},
     execution::{Execution, Lost},
     look::look,
     order::{Delivery, Order},

@@ -1,17 +1,20 @@
 //! What the door asks before a call runs: may it, and with which secrets.
 
 mod approval;
+mod consent;
+mod rules;
 mod secrets;
+mod subject;
 mod sudo;
 
 pub use self::{
-    approval::admit,
-    secrets::{masker, secrets_for, withheld_variables, without_secrets},
+    approval::{Admission, admit},
+    secrets::{briefing, masker, secrets_for, withheld_variables, without_secrets},
     sudo::{prompt_window, sudo_password},
 };
 
-/// What a session's operator has granted. It is kept in memory only.
+/// What the guard knows of a session and must never store.
 #[derive(Default)]
 pub struct SessionGuard {
-    sudo_password: tokio::sync::Mutex<Option<String>>,
+    passwords: tokio::sync::Mutex<sudo::Passwords>,
 }

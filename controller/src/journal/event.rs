@@ -8,7 +8,7 @@ use posel_model::Reply;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Output, Report, Setup, conceal, conceal_target, is_default};
+use super::{Allowance, Output, Report, Setup, conceal, conceal_target, is_default};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -77,6 +77,7 @@ pub enum Event {
         prompt: u64,
         answer: Answer,
     },
+    Allowed(Allowance),
     Compacted(Compaction),
     Ended(Ending),
 }
@@ -113,7 +114,7 @@ impl Event {
                 [&mut prompt.text, &mut prompt.detail].into_iter().chain(&mut prompt.choices).for_each(hide);
             }
             Self::Ended(ending) => [&mut ending.answer, &mut ending.error].into_iter().for_each(hide),
-            Self::Dispatched { .. } | Self::InputSeen | Self::CallFinished(_) => {}
+            Self::Dispatched { .. } | Self::InputSeen | Self::Allowed(_) | Self::CallFinished(_) => {}
         }
     }
 }

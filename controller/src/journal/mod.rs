@@ -4,6 +4,7 @@
 //! its call and the call's dispatch share a transaction. Whoever is about to act on an event waits for
 //! [`Journal::sync`] first, and clients are shown an event only once it is durable.
 
+mod allowance;
 mod event;
 mod feed;
 mod output;
@@ -21,6 +22,7 @@ use tokio::sync::{Notify, watch};
 
 use self::feed::Feed;
 pub use self::{
+    allowance::{Allowance, Allowances},
     event::*,
     feed::{Item, Live, LiveOutput, Outlet, Subscription},
     output::Output,

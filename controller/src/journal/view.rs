@@ -10,8 +10,8 @@ use posel_model::{Reply, Usage};
 use posel_store::Store;
 
 use super::{
-    Briefing, CallEnd, CallOrigin, CallStart, Ending, Entry, Event, JournalError, Notice, NoticeCause, Report, Setup,
-    ShellState, Watch, WorkerIdentity,
+    Allowances, Briefing, CallEnd, CallOrigin, CallStart, Ending, Entry, Event, JournalError, Notice, NoticeCause,
+    Report, Setup, ShellState, Watch, WorkerIdentity,
 };
 
 /// Its text holds references where known secrets stood.
@@ -29,6 +29,7 @@ pub struct View {
     pub workers: HashMap<String, WorkerIdentity>,
     pub calls: BTreeMap<u64, CallRecord>,
     pub watches: BTreeMap<String, Watch>,
+    pub allowances: Allowances,
     pub usage: Usage,
     pub input_seen: bool,
     /// Set while the last run of the session has ended.
@@ -128,6 +129,7 @@ impl View {
                     call.end = Some(end.clone());
                 }
             }
+            Event::Allowed(allowance) => self.allowances.add(allowance, &entry.actor),
             Event::Watching(watch) => {
                 self.watches.insert(watch.job.clone(), watch.clone());
             }

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use super::Session;
 use crate::{
     RequestError,
-    journal::{Actor, Answer, Decision, Event, Prompt, PromptKind},
+    journal::{Actor, Answer, Decision, Entry, Event, Prompt, PromptKind},
 };
 
 /// The open questions, by journal position.
@@ -77,6 +77,17 @@ impl Session {
             () = deserted => "the operator left without answering",
             () = timeout => "nobody answered in time",
         }
+    }
+
+    /// The entries of the approvals that wait for an answer.
+    pub fn open_approvals(&self) -> Vec<Arc<Entry>> {
+        let open: Vec<_> = self.prompts.0.lock().keys().copied().collect();
+        let view = self.journal.view();
+        let entries = open.into_iter().filter_map(|position| view.after(position - 1).first());
+        entries
+            .filter(|entry| matches!(entry.event, Event::Prompt(Prompt { kind: PromptKind::Approval, .. })))
+            .cloned()
+            .collect()
     }
 
     pub fn answer(&self, prompt: u64, answered: Answered) -> Result<(), RequestError> {

@@ -5,6 +5,6 @@ mod judge;
 mod mask;
 mod rule;
 
-pub use judge::{Judgement, Risk, SimpleCommand, Surroundings, is_protected, judge_command, judge_write};
+pub use judge::{Judgement, Risk, SimpleCommand, Surroundings, judge_command, judge_input, judge_write};
 pub use mask::{Hidden, MaskStream, Masker, UnknownSecret, is_maskable};
 pub use rule::{Effect, Rule, decide};

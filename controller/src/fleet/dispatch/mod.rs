@@ -22,6 +22,7 @@ use posel_store::Write;
 pub use self::finished::Finished;
 use self::follow::Followed;
 pub use self::follow::answer;
+pub use self::request::directory;
 use super::{Lost, Order, dial, is_disposable, relay::Relay};
 use crate::{
     door::Call,

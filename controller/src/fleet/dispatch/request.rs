@@ -1,17 +1,33 @@
 //! What is sent to the worker: the agent's state, the work, and the ticket that names it.
 
 use posel_config::BackendKind;
+use posel_inventory::Target;
 use posel_proto::{self as proto, Context, Ticket, Work};
 
 use super::Dispatch;
 use crate::{
     fleet::{Execution, dial, is_disposable},
     guard, jobs,
-    journal::{WorkerIdentity, reveal},
+    journal::{ShellState, WorkerIdentity, reveal},
+    session::Session,
 };
 
 /// Where commands start in a container that Posel made.
 const WORKSPACE: &str = "/workspace";
+
+/// Where an agent with this state stands on `target`. Empty for the home directory.
+pub fn directory(session: &Session, target: &Target, state: Option<&ShellState>) -> String {
+    if let Some(state) = state.filter(|state| !state.directory.is_empty()) {
+        return state.directory.clone();
+    }
+    let made = if is_disposable(target) { WORKSPACE } else { "" };
+    let start = if target.settings.backend == BackendKind::Local { session.setup.directory.as_str() } else { made };
+    match target.settings.cwd.as_deref() {
+        None | Some(".") => start.to_owned(),
+        Some(cwd) if cwd.starts_with(['/', '~']) || start.is_empty() => cwd.to_owned(),
+        Some(cwd) => format!("{start}/{cwd}"),
+    }
+}
 
 impl Dispatch<'_> {
     pub(super) fn context(&self, replaced: bool) -> Result<Context, String> {
@@ -22,21 +38,13 @@ impl Dispatch<'_> {
             reveal(session.masker(), text).map_err(|error| format!("the shell's state cannot be restored: {error}"))?;
         }
         let local = target.settings.backend == BackendKind::Local;
-        if state.directory.is_empty() {
-            let made = if is_disposable(target) { WORKSPACE } else { "" };
-            let start = if local { session.setup.directory.as_str() } else { made };
-            state.directory = match target.settings.cwd.as_deref() {
-                None | Some(".") => start.to_owned(),
-                Some(cwd) if cwd.starts_with(['/', '~']) || start.is_empty() => cwd.to_owned(),
-                Some(cwd) => format!("{start}/{cwd}"),
-            };
-        }
+        state.directory = directory(session, target, Some(&state));
         Ok(Context {
             target: target.name.clone(),
             state: Some(proto::ShellState { directory: state.directory, exported: state.exported, unset: state.unset }),
             workdir: self.order.workdir.unwrap_or_default().to_owned(),
             base_environment: if local { session.environment.clone() } else { Vec::new() },
-            secrets: guard::secrets_for(session, target, &(self.order.work)(target))?,
+            secrets: guard::secrets_for(session, target, &(self.order.work)(target)),
         })
     }
 

@@ -13,7 +13,6 @@ mod words;
 
 use std::collections::HashMap;
 
-pub use paths::is_protected;
 use words::Word;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -62,7 +61,49 @@ impl Judgement {
     }
 }
 
+/// The judgement of several things that are done together.
+impl FromIterator<Self> for Judgement {
+    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
+        let mut whole = Self { risk: Risk::ReadOnly, commands: Vec::new() };
+        for part in parts {
+            whole.risk.raise(part.risk);
+            whole.commands.extend(part.commands);
+        }
+        whole
+    }
+}
+
+impl Risk {
+    /// Of two dangers, the first one's reason is kept.
+    fn raise(&mut self, other: Self) {
+        if other != Self::ReadOnly && !matches!(self, Self::Dangerous(_)) {
+            *self = other;
+        }
+    }
+}
+
 pub fn judge_command(command: &str, surroundings: &Surroundings) -> Judgement {
+    judge_with_input(command, &Input::Nothing, surroundings)
+}
+
+/// Judges typing `text` into a job that runs `command`.
+///
+/// A shell may be in the middle of a line, so text typed into anything that obeys its input is never taken for harmless.
+pub fn judge_input(command: &str, text: &str, surroundings: &Surroundings) -> Judgement {
+    // Pagers and editors run a command after `!`.
+    let escapes = text.trim_start_matches(':').starts_with('!');
+    if text.is_empty()
+        || !(escapes || matches!(judge_with_input(command, &Input::Unseen, surroundings).risk, Risk::Dangerous(_)))
+    {
+        return Judgement::plain(Risk::Changes, text);
+    }
+    let risk = Risk::Dangerous("it is typed into a job that may run it".to_owned());
+    let typing = Judgement { risk, commands: vec![SimpleCommand { spellings: Vec::new(), read_only: false }] };
+    // The text's own commands are there for deny rules.
+    [typing, judge_command(text, surroundings)].into_iter().collect()
+}
+
+fn judge_with_input(command: &str, input: &Input, surroundings: &Surroundings) -> Judgement {
     let mut judge = Judge {
         protected: paths::Protected::new(surroundings.protected),
         scope: Scope { directory: paths::starting_directory(surroundings), variables: HashMap::new() },
@@ -72,13 +113,13 @@ pub fn judge_command(command: &str, surroundings: &Surroundings) -> Judgement {
         depth: 0,
         budget: BUDGET,
     };
-    judge.script(command, &Input::Nothing);
+    judge.script(command, input);
     judge.judgement
 }
 
 /// The risk of a file tool's writing to `path`.
 pub fn judge_write(path: &str, surroundings: &Surroundings) -> Risk {
-    if is_protected(path, surroundings) {
+    if paths::is_protected(path, surroundings) {
         return Risk::Dangerous(format!("{path} is one of Posel's own files"));
     }
     paths::write_risk(&Word::literal(path), paths::starting_directory(surroundings).as_deref(), paths::Access::Write)
@@ -128,9 +169,7 @@ impl Judge {
         if let Some(command) = self.current.and_then(|index| self.judgement.commands.get_mut(index)) {
             command.read_only = false;
         }
-        if !matches!(self.judgement.risk, Risk::Dangerous(_)) {
-            self.judgement.risk = risk;
-        }
+        self.judgement.risk.raise(risk);
     }
 
     fn ask(&mut self, program: &str, reason: &str) {

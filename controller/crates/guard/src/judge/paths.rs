@@ -97,7 +97,7 @@ pub(super) fn write_risk(word: &Word, directory: Option<&str>, access: Access) -
 }
 
 /// Whether `path` is, or lies in, one of the surroundings' protected paths.
-pub fn is_protected(path: &str, surroundings: &Surroundings) -> bool {
+pub(super) fn is_protected(path: &str, surroundings: &Surroundings) -> bool {
     let path = resolve(path, starting_directory(surroundings).as_deref());
     path.is_some_and(|path| Protected::new(surroundings.protected).contains(&path))
 }

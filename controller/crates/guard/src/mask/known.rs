@@ -1,5 +1,7 @@
 //! Finds the spellings of known values.
 
+use std::collections::BTreeMap;
+
 use super::{
     scan::{Finder, Found, Undecided},
     sieve::Sieve,
@@ -29,7 +31,7 @@ pub(super) struct Known {
 
 impl Known {
     /// `None` if there is nothing to look for.
-    pub fn new(secrets: &[(String, String)]) -> Option<Self> {
+    pub fn new(secrets: &BTreeMap<String, String>) -> Option<Self> {
         let mut patterns: Vec<_> = secrets
             .iter()
             .filter(|(name, value)| is_maskable(name, value))

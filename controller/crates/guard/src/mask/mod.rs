@@ -8,7 +8,7 @@ mod sieve;
 mod spellings;
 mod stream;
 
-use std::{borrow::Cow, fmt, ops::Range, sync::OnceLock};
+use std::{borrow::Cow, collections::BTreeMap, fmt, ops::Range, sync::OnceLock};
 
 use known::Known;
 pub use reference::UnknownSecret;
@@ -21,8 +21,7 @@ const FENCE: &str = "***";
 
 /// Hides a fixed set of secrets. Its tables are built on first use, so making one costs next to nothing.
 pub struct Masker {
-    /// Names and values, sorted by name.
-    secrets: Vec<(String, String)>,
+    secrets: BTreeMap<String, String>,
     known: OnceLock<Option<Known>>,
     shapes: bool,
 }
@@ -39,10 +38,17 @@ impl Masker {
     pub const OVERLAP: usize = 16 * 1024;
 
     /// `secrets` are names and values. With `shapes`, well-known forms of credentials are masked too.
+    /// A second value under one name becomes `NAME_2`.
     pub fn new(secrets: impl IntoIterator<Item = (String, String)>, shapes: bool) -> Self {
-        let mut secrets: Vec<_> = secrets.into_iter().collect();
-        secrets.sort_by(|a, b| a.0.cmp(&b.0));
-        Self { secrets, known: OnceLock::new(), shapes }
+        let mut by_name = BTreeMap::new();
+        for (name, value) in secrets {
+            // A reference must lead back to one value.
+            let mut names = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}_{number}")));
+            if let Some(name) = names.find(|name| by_name.get(name).is_none_or(|taken| *taken == value)) {
+                by_name.insert(name, value);
+            }
+        }
+        Self { secrets: by_name, known: OnceLock::new(), shapes }
     }
 
     /// Replaces each secret in a complete text with `***NAME***`.
@@ -89,7 +95,7 @@ impl Masker {
             let inside = text[start..].strip_prefix(FENCE)?;
             let name = leading_name(inside);
             let ours =
-                inside[name.len()..].starts_with(FENCE) && (self.named(name).is_some() || shapes::is_label(name));
+                inside[name.len()..].starts_with(FENCE) && (self.secrets.contains_key(name) || shapes::is_label(name));
             ours.then(|| &text[start..start + name.len() + 2 * FENCE.len()])
         })
     }
@@ -101,19 +107,13 @@ impl Masker {
         let mut names = Vec::new();
         for after in command.split('$').skip(1) {
             let after = after.strip_prefix("{#").or_else(|| after.strip_prefix('{')).unwrap_or(after);
-            if let Some((name, _)) = self.named(leading_name(after))
+            if let Some((name, _)) = self.secrets.get_key_value(leading_name(after))
                 && !names.contains(&name.as_str())
             {
                 names.push(name.as_str());
             }
         }
         names
-    }
-
-    fn named(&self, name: &str) -> Option<&(String, String)> {
-        self.secrets
-            .get(self.secrets.partition_point(|secret| secret.0.as_str() < name))
-            .filter(|found| found.0 == name)
     }
 
     fn known(&self) -> Option<&Known> {
@@ -127,7 +127,7 @@ impl Masker {
 
 impl fmt::Debug for Masker {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_list().entries(self.secrets.iter().map(|(name, _)| name)).finish()
+        formatter.debug_list().entries(self.secrets.keys()).finish()
     }
 }
 

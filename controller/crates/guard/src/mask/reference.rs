@@ -53,7 +53,7 @@ impl Masker {
     }
 
     fn spelled(&self, name: &str, place: &str) -> Option<String> {
-        let value = &self.named(name)?.1;
+        let value = self.secrets.get(name)?;
         let numbers: Vec<usize> =
             place.split_terminator(':').map(|number| number.parse().ok()).collect::<Option<_>>()?;
         let spelling = |number| spellings::of(value).find(|spelling| spelling.number == number).map(|found| found.text);

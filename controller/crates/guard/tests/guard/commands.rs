@@ -1,4 +1,4 @@
-use posel_guard::{Risk, Surroundings, judge_command, judge_write};
+use posel_guard::{Risk, Surroundings, judge_command, judge_input, judge_write};
 
 fn risk(command: &str) -> Risk {
     let protected = ["/srv/agent/config.yaml".to_owned(), "/srv/agent/posel.db".to_owned()];
@@ -89,4 +89,22 @@ fn writes_are_judged_by_their_path() {
     for path in ["/tmp/x", "/var/tmp/x", "/root/notes.txt", "/srv/app/etc/x", "/etcetera", "/srv/app/.env.example"] {
         assert_eq!(judged(path), Risk::Changes, "{path}");
     }
+}
+
+#[test]
+fn input_is_dangerous_where_it_may_be_run() {
+    let typed = |job, text| judge_input(job, text, &Surroundings::default()).risk;
+    for job in [
+        "bash",
+        "cd /tmp && sudo -u app sh -i",
+        "ssh db1",
+        "python3",
+        "psql shop",
+        "docker exec -it db sh",
+        "./setup.sh",
+    ] {
+        assert!(matches!(typed(job, "ls"), Risk::Dangerous(_)), "{job}");
+    }
+    assert!(matches!(typed("less notes", "!reboot"), Risk::Dangerous(_)));
+    assert_eq!(typed("read answer; echo $answer", "yes"), Risk::Changes);
 }

@@ -160,6 +160,10 @@ fn shapes_lose_only_the_credential() {
             "aws_secret_access_key = ***REDACTED_TOKEN***",
         ),
         ("postgres://app:p@ss#1@db:5432/x", "postgres://app:***REDACTED_PASSWORD***@db:5432/x"),
+        (
+            "db ansible_password='s3!x' ansible_become_pass={{ v }}",
+            "db ansible_password='***REDACTED_PASSWORD***' ansible_become_pass={{ v }}",
+        ),
         ("redis://:hunter2@cache", "redis://:***REDACTED_PASSWORD***@cache"),
         (&key("\n"), "-----BEGIN RSA PRIVATE KEY-----\n***REDACTED_PRIVATE_KEY***\n-----END RSA"),
         (&key("\\n"), r"-----BEGIN RSA PRIVATE KEY-----\n***REDACTED_PRIVATE_KEY***\n-----END RSA"),

@@ -50,3 +50,11 @@ fn a_reference_follows_its_secret() {
     assert_eq!(masker(&[("A", "rotated!")]).reveal(&stored).unwrap(), "x rotated!");
     assert_eq!(masker(&[]).reveal(&stored), Err(UnknownSecret("A".into())));
 }
+
+#[test]
+fn values_that_share_a_name_keep_their_own_references() {
+    let masker = masker(&[("A", "first-value"), ("A", "other-value"), ("A", "first-value")]);
+    let text = "other-value first-value";
+    assert_eq!(masker.reveal(&masker.conceal(text)).unwrap(), text);
+    assert_eq!(masker.mask(text), "***A_2*** ***A***");
+}

@@ -17,6 +17,8 @@ pub(super) enum Form {
     Bearer,
     /// The name of a header or setting whose value is a credential.
     Field,
+    /// The name of a setting whose value is a password, however it looks.
+    PasswordField,
     /// The address of a webhook, whose path is its credential.
     Webhook,
     UrlPassword,
@@ -36,6 +38,10 @@ pub(super) const FORMS: &[(&str, Form)] = &[
     ("X-Api-Key X-API-Key X-API-KEY x-api-key X-Auth-Token x-auth-token X-Vault-Token PRIVATE-TOKEN", Form::Field),
     ("aws_secret_access_key AWS_SECRET_ACCESS_KEY SecretAccessKey aws_session_token AWS_SESSION_TOKEN", Form::Field),
     ("SessionToken client-key-data _authToken AccountKey", Form::Field),
+    (
+        "ansible_password ansible_ssh_pass ansible_become_pass ansible_become_password ansible_sudo_pass",
+        Form::PasswordField,
+    ),
     ("hooks.slack.com/services/ discord.com/api/webhooks/", Form::Webhook),
     ("://", Form::UrlPassword),
     ("-----BEGIN", Form::PrivateKey),
@@ -51,7 +57,7 @@ type Span = Result<Option<Range<usize>>, Undecided>;
 impl Form {
     pub fn label(self) -> &'static str {
         match self {
-            Self::UrlPassword => PASSWORD,
+            Self::UrlPassword | Self::PasswordField => PASSWORD,
             Self::PrivateKey => PRIVATE_KEY,
             _ => TOKEN,
         }
@@ -70,7 +76,11 @@ impl Form {
             Self::Authorization => authorization(reader),
             Self::Bearer if reader.eat(" ")? => value(reader, |head| is_random(head) || head.len() >= 24),
             Self::Field if separator(reader)? => value(reader, is_random),
-            Self::Bearer | Self::Field => Ok(None),
+            Self::PasswordField if separator(reader)? => {
+                let is_literal = |head: &[u8]| !matches!(head, [] | [b'{' | b'$' | b'!' | b'*', ..]);
+                token(reader, |byte| byte > b' ' && !b"\"'\\".contains(&byte), is_literal)
+            }
+            Self::Bearer | Self::Field | Self::PasswordField => Ok(None),
             Self::Webhook => value(reader, is_random),
             Self::UrlPassword => url_password(reader),
             Self::PrivateKey => private_key(reader),
