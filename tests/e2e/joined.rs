@@ -31,6 +31,17 @@ fn a_machine_joins_with_the_labels_that_its_token_decides() {
 }
 
 #[test]
+fn an_entry_adds_settings_and_keeps_the_tokens_labels() {
+    let rig = Rig::new();
+    rig.config(json!({"targets": {"edge": {"backend": "joined", "cwd": "/usr", "labels": {"role": "cache"}}}}));
+    let hub = Hub::start(&rig);
+    let token = hub.token(&["--worker", "edge", "--label", "env=prod"]);
+    let machine = hub.command("edge", &["--name", "edge", "--token", &token]).start();
+    machine.wait_for("posel: joined");
+    assert_eq!(rig.posel(["exec", "--on", "env=prod,&role=cache", "--", "pwd"]).ok().stdout, "/usr\n");
+}
+
+#[test]
 fn a_machine_gets_only_what_its_token_allows() {
     let rig = Rig::new();
     rig.config(json!({"targets": {"edge-db": {"backend": "local"}}}));

@@ -11,6 +11,8 @@ macro_rules! conformance {
             // A line per back end. Its rig is `None`, after a `skip`, where this machine cannot have it.
             $crate::conformance!(@test $body, local, Some($crate::Rig::new()));
             $crate::conformance!(@test $body, ssh, $crate::SshLab::default_target());
+            $crate::conformance!(@test $body, docker, $crate::docker::default_target());
+            $crate::conformance!(@test $body, joined, $crate::Hub::default_target());
         }
     )+};
     (@test $body:ident, $backend:ident, $rig:expr) => {

@@ -71,7 +71,6 @@ impl Finisher<'_> {
 
     fn target(&self, path: &[&str], target: &mut TargetConfig) -> Result<(), LineError> {
         let require = |holds, key, message| self.require(holds, &[path, &[key]].concat(), message);
-        require(target.backend != BackendKind::Joined, "backend", "a joined worker adds itself, and needs no entry")?;
         require(target.timeout > 0, "timeout", "must be at least 1")?;
         require(target.ssh_port != Some(0), "ssh_port", "must be at least 1")?;
         let is_word = |text: &str| !text.is_empty() && !text.starts_with('-') && !text.contains(char::is_control);

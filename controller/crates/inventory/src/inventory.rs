@@ -80,13 +80,20 @@ impl Inventory {
         Ok(Self { files: Arc::new(files), joined: Arc::default() })
     }
 
-    /// The same with these joined workers in place of any earlier ones. None can take the name of another target.
+    /// The same with these joined workers in place of any earlier ones. None can take the name of another target,
+    /// but an entry with `backend: joined` gives the worker of its name settings and more labels.
     pub fn with_joined(&self, workers: impl IntoIterator<Item = (String, BTreeMap<String, String>)>) -> Self {
         let bare = Self { files: self.files.clone(), joined: Arc::default() };
         let is_free = |name: &str| check_name(name).is_ok() && !matches!(bare.named(name), Ok(Some(_)));
         let settings = Arc::new(TargetConfig { backend: BackendKind::Joined, ..TargetConfig::default() });
-        let joined = workers.into_iter().filter(|(name, _)| is_free(name)).map(|(name, labels)| {
-            (name.clone(), Arc::new(Target { labels, ..Target::new(name, settings.clone(), Origin::Joined) }))
+        let joined = workers.into_iter().filter_map(|(name, mut labels)| {
+            let target = match self.files.members.get(&name) {
+                Some(entry) if entry.settings.backend == BackendKind::Joined => Target::clone(entry),
+                _ if is_free(&name) => Target::new(&name, settings.clone(), Origin::Joined),
+                _ => return None,
+            };
+            labels.extend(target.labels.clone());
+            Some((name, Arc::new(Target { labels, ..target })))
         });
         Self { joined: Arc::new(joined.collect()), files: self.files.clone() }
     }
@@ -126,7 +133,7 @@ impl Inventory {
     /// The target of that very name: a built-in one, one of the inventory, or an SSH alias.
     pub fn named(&self, name: &str) -> Result<Option<Arc<Target>>, SelectError> {
         let built_in = self.built_in().find(|target| target.name == name);
-        match built_in.or_else(|| self.files.members.get(name)).or_else(|| self.joined.get(name)) {
+        match built_in.or_else(|| self.joined.get(name)).or_else(|| self.files.members.get(name)) {
             Some(target) => Ok(Some(target.clone())),
             None => Ok(self.aliases()?.get(name).cloned()),
         }
@@ -137,7 +144,7 @@ impl Inventory {
     }
 
     pub(crate) fn members(&self) -> impl Iterator<Item = &Arc<Target>> {
-        self.files.members.values().chain(self.joined.values())
+        self.files.members.values().filter(|entry| !self.joined.contains_key(&entry.name)).chain(self.joined.values())
     }
 
     pub(crate) fn built_in(&self) -> impl Iterator<Item = &Arc<Target>> {
