@@ -2762,6 +2762,8 @@ pub enum Delivery {
     StreamedIfOne = 3,
     /// Exact if there is one target, and collected if there are several.
     ExactIfOne = 4,
+    /// The same, but with stderr masked: for a caller whose stdout is a pipe and whose stderr is a display.
+    ExactStdoutIfOne = 5,
 }
 impl Delivery {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -2775,6 +2777,7 @@ impl Delivery {
             Self::Exact => "DELIVERY_EXACT",
             Self::StreamedIfOne => "DELIVERY_STREAMED_IF_ONE",
             Self::ExactIfOne => "DELIVERY_EXACT_IF_ONE",
+            Self::ExactStdoutIfOne => "DELIVERY_EXACT_STDOUT_IF_ONE",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -2785,6 +2788,7 @@ impl Delivery {
             "DELIVERY_EXACT" => Some(Self::Exact),
             "DELIVERY_STREAMED_IF_ONE" => Some(Self::StreamedIfOne),
             "DELIVERY_EXACT_IF_ONE" => Some(Self::ExactIfOne),
+            "DELIVERY_EXACT_STDOUT_IF_ONE" => Some(Self::ExactStdoutIfOne),
             _ => None,
         }
     }

@@ -8,7 +8,7 @@ use posel_proto::{Delivery, ExecRequest, Rollout};
 use crate::client::Context;
 use crate::error::Result;
 use crate::render::fleet::{Fleet, Layout};
-use crate::render::screen::STDOUT;
+use crate::render::screen::{STDERR, STDOUT};
 use crate::session::Session;
 use crate::stdin;
 
@@ -94,6 +94,7 @@ impl Args {
             (true, _) => (Layout::Json, Delivery::Collected),
             (_, true) => (Layout::Prefixed, Delivery::Streamed),
             _ if STDOUT.is_terminal => (Layout::Folded, Delivery::StreamedIfOne),
+            _ if STDERR.is_terminal => (Layout::Folded, Delivery::ExactStdoutIfOne),
             _ => (Layout::Folded, Delivery::ExactIfOne),
         };
         // Typing is no stand-in for the input that the first try was piped.

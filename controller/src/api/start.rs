@@ -159,6 +159,7 @@ fn exec_from(program: exec_request::Program, request: &proto::ExecRequest) -> Ex
             proto::Delivery::Exact => (Delivery::Exact, Delivery::Exact),
             proto::Delivery::StreamedIfOne => (Delivery::Streamed, Delivery::Collected),
             proto::Delivery::ExactIfOne => (Delivery::Exact, Delivery::Collected),
+            proto::Delivery::ExactStdoutIfOne => (Delivery::ExactStdout, Delivery::Collected),
         },
     }
 }

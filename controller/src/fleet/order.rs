@@ -36,11 +36,13 @@ pub enum Delivery {
     Streamed,
     /// As streamed, unmasked, and not stored.
     Exact,
+    /// Stdout as exact, and stderr as streamed.
+    ExactStdout,
 }
 
 impl Delivery {
     pub fn is_lossless(self) -> bool {
-        matches!(self, Self::Streamed | Self::Exact)
+        matches!(self, Self::Streamed | Self::Exact | Self::ExactStdout)
     }
 }
 

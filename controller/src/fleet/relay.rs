@@ -34,7 +34,7 @@ impl<'a> Relay<'a> {
     /// With lossless delivery this waits for the client, which holds the process back in turn.
     pub async fn push(&mut self, chunk: OutputChunk) {
         let stderr = chunk.channel() == Channel::Stderr;
-        if self.delivery == Delivery::Exact {
+        if self.delivery == Delivery::Exact || (self.delivery == Delivery::ExactStdout && !stderr) {
             return self.pass_on(stderr, chunk.data, 0).await;
         }
         let (masking, capture) = &mut self.streams[usize::from(stderr)];
