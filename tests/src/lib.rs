@@ -9,6 +9,7 @@ mod binary;
 mod conformance;
 pub mod docker;
 mod joined;
+mod leaks;
 mod model;
 mod output;
 pub mod process;

@@ -26,12 +26,13 @@ use crate::wait::{DEADLINE, poll};
 /// All that commands see of the environment in which the tests run.
 const INHERITED: &[&str] = &["PATH", "USER", "LOGNAME", "POSEL_WORKERS", "DOCKER_HOST"];
 
-/// Dropping it ends every process that it started, and removes its files.
+/// Dropping it ends every process that it started, checks that no secret has leaked, and removes its files.
 pub struct Rig {
     binary: PathBuf,
     variables: Mutex<BTreeMap<OsString, OsString>>,
     model: OnceLock<ScriptedModel>,
     kept: Mutex<Vec<Box<dyn Any + Send>>>,
+    planted: Mutex<Vec<(String, String)>>,
     root: TempDir,
 }
 
@@ -56,6 +57,7 @@ impl Rig {
             variables: Mutex::new(inherited.collect()),
             model: OnceLock::new(),
             kept: Mutex::new(vec![Box::new(links)]),
+            planted: Mutex::default(),
             root,
         };
         for (name, directory) in [
@@ -126,6 +128,11 @@ impl Rig {
         // A running controller must never see half of the file.
         fs::rename(self.write(path.with_extension("new"), serde_saphyr::to_string(&config).unwrap()), path).unwrap();
         self
+    }
+
+    /// Names a secret that must not leak, besides those in the profile's `.env`.
+    pub fn plant(&self, name: &str, value: &str) {
+        self.planted.lock().push((name.to_owned(), value.to_owned()));
     }
 
     /// Keeps something, such as a server, until the rig's processes have ended.
@@ -222,6 +229,9 @@ impl Drop for Rig {
             pids.iter().for_each(|pid| process::signal(*pid, Signal::KILL));
             pids.is_empty().then_some(())
         });
+        if !std::thread::panicking() {
+            self.assert_no_leak(self.planted.lock().clone(), self.model.get());
+        }
     }
 }
 
