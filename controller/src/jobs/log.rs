@@ -107,6 +107,10 @@ impl Log {
 
     pub(super) async fn capture(mut self) -> Result<(Output, Option<OutputRow>), Lost> {
         let mut capture = Capture::new(RETAINED_HEAD_BYTES as usize);
+        // What `exec` has delivered is missing at the start, and that gap must not count as the middle.
+        if let Some(first) = self.next().await? {
+            capture.push(&Masked { data: first.into_text(), ..Masked::default() });
+        }
         while let Some(masked) = self.next().await? {
             capture.push(&masked);
         }
