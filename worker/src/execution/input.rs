@@ -36,7 +36,7 @@ struct Queue {
 pub enum InputError {
     #[error("input at offset {offset} leaves a gap after {end}")]
     Gap { offset: u64, end: u64 },
-    #[error("the job takes no more input")]
+    #[error("the job is not running, or takes no more input")]
     Closed,
     #[error("the job is not reading its input: {written} of {total} bytes were written")]
     NotReading { written: usize, total: usize },

@@ -10,7 +10,7 @@ pub mod messages;
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -37,6 +37,7 @@ use crate::wire;
 
 /// How long children may outlast the shell and still count as part of the command, as in `> >(tee log)`.
 const SETTLING_TIME: Duration = Duration::from_millis(25);
+const CANNOT_EXECUTE: i32 = 126;
 
 /// Supervises for the daemon on stdin.
 pub fn run() -> io::Result<()> {
@@ -76,6 +77,13 @@ fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io:
 
     let child = match launch::start(&launch, under_sudo) {
         Ok(child) => child,
+        // The controller has heard that sudo started, so it is told as sudo would tell it.
+        Err(error) if under_sudo => {
+            let _ = writeln!(io::stderr(), "posel: {error}");
+            let exit = Exit { code: Some(CANNOT_EXECUTE), ..Exit::default() };
+            control.report(News::Ended(Box::new(Ended { exit, ..Ended::default() })));
+            return Ok(());
+        }
         Err(error) => {
             control.report(News::Ended(Box::new(error.into())));
             return Ok(());
