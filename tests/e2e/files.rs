@@ -1,6 +1,6 @@
 //! The file tools, on every back end.
 
-use posel_tests::{Rig, Step, Value, assert_contains, conformance, json};
+use posel_tests::{Launch, Rig, Step, Value, assert_contains, conformance, json};
 use sha2::{Digest, Sha256};
 
 conformance!(
@@ -15,7 +15,7 @@ conformance!(
 
 const SECRET: &str = "correct-horse-battery-staple";
 
-fn replace(path: &str, old: &str, new: &str) -> Value {
+pub fn replace(path: &str, old: &str, new: &str) -> Value {
     json!({"mode": "replace", "path": path, "old_string": old, "new_string": new})
 }
 
@@ -53,16 +53,17 @@ fn an_edit_keeps_the_mode_the_group_and_hard_links(rig: &Rig) {
 fn an_edit_never_guesses(rig: &Rig) {
     rig.sh(r"printf 'top\nbegin\n  real\nend\nend\n' > f");
     let absent = rig.call("patch", replace("f", "begin\n  imagined\nend", "x"));
-    assert_contains(absent["candidates"].as_str().unwrap(), "2|begin\n3|  real\n4|end");
+    assert_contains(absent["error"].as_str().unwrap(), "2|begin\n3|  real\n4|end");
     assert_contains(&rig.call("patch", replace("f", "end", "x"))["error"], "several places");
     assert_eq!(rig.sh("cat f"), "top\nbegin\n  real\nend\nend\n");
 }
 
 fn a_large_write_arrives_whole(rig: &Rig) {
     let content = "it's \"$HOME\" \\n `ž` and 32 bytes\n".repeat((6 << 20) / 32);
-    let results = rig.agent([Step::call("write_file", json!({"path": "new/large", "content": content}))]);
+    let arguments = json!({"path": "new/large", "content": content}).to_string();
+    let result = rig.command(["tools", "call", "write_file", "-"]).run_with(arguments).ok().json();
     let hash = hex::encode(Sha256::digest(&content));
-    assert_eq!((&results[0]["bytes_written"], &results[0]["sha256"]), (&json!(content.len()), &json!(hash)));
+    assert_eq!((&result["bytes_written"], &result["sha256"]), (&json!(content.len()), &json!(hash)));
     assert_contains(rig.sh("sha256sum new/large"), &hash);
 }
 

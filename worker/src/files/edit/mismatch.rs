@@ -1,5 +1,6 @@
 //! An edit that has no single place, and the text to show for it. Likeness only ever chooses what to show.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
@@ -104,17 +105,20 @@ fn most_alike_line(lines: &Lines, wanted: &[&[u8]]) -> Option<usize> {
     let (place, longest) =
         wanted.iter().map(|line| line.trim_ascii()).enumerate().max_by_key(|(_, line)| line.len())?;
     let code = |pair: &[u8]| usize::from(pair[0].to_ascii_lowercase()) << 8 | usize::from(pair[1].to_ascii_lowercase());
-    // For each pair that is wanted, the last line in which it was counted.
-    let mut counted_in = vec![None; 1 << 16];
-    longest.windows(2).for_each(|pair| counted_in[code(pair)] = Some(usize::MAX));
+    let mut wanted_pairs = vec![0_u32; 1 << 16];
+    longest.windows(2).for_each(|pair| wanted_pairs[code(pair)] += 1);
+    let mut unclaimed = wanted_pairs.clone();
     let likeness = (0..lines.count()).map(|index| {
         let line = lines.bare(index).trim_ascii();
-        let is_new =
-            |pair: &&[u8]| counted_in[code(pair)].as_mut().is_some_and(|last| std::mem::replace(last, index) != index);
-        let shared = line.windows(2).filter(is_new).count();
+        let mut shared = 0;
+        for pair in line.windows(2).map(code) {
+            shared += usize::from(unclaimed[pair] > 0);
+            unclaimed[pair] = unclaimed[pair].saturating_sub(1);
+        }
+        line.windows(2).map(code).for_each(|pair| unclaimed[pair] = wanted_pairs[pair]);
         // The old text may be only a part of its line, so the line's own length counts for little.
         (index, shared * 10_000 / (4 * longest.len() + line.len() + 1))
     });
-    let (index, best) = likeness.rev().max_by_key(|(_, likeness)| *likeness)?;
+    let (index, best) = likeness.min_by_key(|(_, likeness)| Reverse(*likeness))?;
     (best > 0).then_some(index.saturating_sub(place))
 }
