@@ -16,6 +16,9 @@ use clap::{CommandFactory, Parser};
 use crate::client::Context;
 use crate::error::{Error, Result, SUCCESS};
 
+/// Starting a thread for each core of a large machine would be much of a short command's time.
+const COMMAND_THREADS: usize = 2;
+
 const EXAMPLES: &str = "\
 Examples:
   posel exec -- uname -a                              run a command on this machine
@@ -51,7 +54,11 @@ fn run(cli: Cli) -> Result<u8> {
     };
     // Commands render on this thread, and block while a reader is slow. An embedded controller and the
     // signal handlers go on meanwhile, on the runtime's own threads.
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(Error::io("start"))?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if !matches!(command, commands::Command::Serve(_)) {
+        runtime.worker_threads(COMMAND_THREADS);
+    }
+    let runtime = runtime.enable_all().build().map_err(Error::io("start"))?;
     let status = runtime.block_on(async {
         let context = Context::new(cli.options);
         let status = command.run(&context).await;

@@ -1,6 +1,6 @@
 //! `posel exec` on one target: a pipe, like ssh.
 
-use posel_tests::{Launch, Rig, Running, Signal, assert_contains, conformance, eventually, json, process};
+use posel_tests::{Launch, Rig, Running, Signal, Terminal, assert_contains, conformance, eventually, json, process};
 
 conformance!(every_byte_passes_both_ways, the_exit_status_is_the_commands_own);
 
@@ -165,6 +165,17 @@ fn a_terminal_gets_typed_input_and_no_escape_sequences() {
     assert_eq!(terminal.wait(), 0);
     assert_contains(terminal.screen(), "hi Eva");
     assert!(!terminal.transcript().contains('\x1b'), "{:?}", terminal.transcript());
+}
+
+#[test]
+fn a_secret_is_exact_in_a_file_and_masked_on_the_terminal_beside_it() {
+    let rig = Rig::new();
+    rig.command(["secrets", "set", "WORD"]).run_with("quince-and-medlar").ok();
+    let script = r#""$0" exec -- 'echo $WORD; echo $WORD >&2' > saved"#;
+    let mut terminal = Terminal::start(rig.program("bash").args(["-c", script]).arg(rig.binary()));
+    assert_eq!(terminal.wait(), 0);
+    assert_eq!(terminal.screen().trim(), "***WORD***");
+    assert_eq!(rig.read("saved"), "quince-and-medlar\n");
 }
 
 #[test]

@@ -16,10 +16,10 @@ const EXAMPLES: &str = "\
 Examples:
   posel exec --on 'role=web,!web03' -- uptime
   posel exec --on db -- pg_dump shop > shop.sql
-  posel exec --on @web --canary 1 --batch 25% --verify 'curl -fs localhost' --sudo -- systemctl restart nginx
+  posel exec --on @web --batch 25% --verify 'curl -fs localhost' -- ./deploy.sh
   posel exec --retry SESSION
 
-One target is a pipe, as with ssh, and the exit status is the command's own: 124 if it timed out, 255 if the
+One target is a pipe, as with ssh, and the exit status is the command's own: 124 if it timed out, 255 if the \
 target was unreachable or the outcome is unknown. Several targets exit 0 if all are ok, and 1 if not.";
 
 #[derive(clap::Args)]

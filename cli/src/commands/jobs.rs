@@ -21,8 +21,8 @@ const EXAMPLES: &str = "\
 Examples:
   posel exec --on db --background -- ./reindex.sh
   posel jobs list
-  posel jobs logs -f 7c1e              any unique start of an id will do
-  posel jobs logs 7c1e@web01           one target of a job that has several";
+  posel jobs logs -f proc_7c1e         any unique start of an id will do
+  posel jobs logs proc_7c1e@web01      one target of a job that has several";
 
 /// Ctrl-], as in telnet.
 const DETACH_KEY: u8 = 0x1d;

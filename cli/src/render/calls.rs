@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use posel_proto::{OutputEvent, ToolCallEvent, ToolResultEvent};
 use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
 
 use super::screen::{self, LiveLine};
 use super::style::{self, ACCENT, BAD, BOLD, DIM, paint};
@@ -15,6 +16,10 @@ const LIVE_LINES: usize = 6;
 const LIVE_BYTES: usize = 4096;
 const RESULT_LINES: usize = 8;
 const DIFF_LINES: usize = 60;
+const FAN_OUT_LINES: usize = 80;
+const NARROWEST: usize = 16;
+/// The fields of a result that its heading and its last line already tell.
+const TOLD_FIELDS: [&str; 8] = ["target", "targets", "count", "outcome", "success", "exit_code", "signal", "error"];
 /// The arguments that say most about a call, best first.
 const TELLING_ARGUMENTS: [&str; 7] = ["command", "pattern", "path", "query", "url", "goal", "action"];
 
@@ -30,7 +35,14 @@ impl Extent {
     fn clip(self, line: &str, indent: usize) -> String {
         match self {
             Self::Whole => line.to_owned(),
-            Self::Brief(columns) => text::clip(line, columns.saturating_sub(indent)),
+            Self::Brief(columns) => text::clip(line, columns.saturating_sub(indent).max(NARROWEST)),
+        }
+    }
+
+    fn indented(self) -> Self {
+        match self {
+            Self::Whole => Self::Whole,
+            Self::Brief(columns) => Self::Brief(columns.saturating_sub(2)),
         }
     }
 
@@ -38,13 +50,16 @@ impl Extent {
     fn excerpt(self, body: &str, most: usize, paint_line: impl Fn(&str) -> String) -> Vec<String> {
         let body = text::clean(body);
         let lines: Vec<&str> = body.trim_end().lines().collect();
-        let show = |line: &&str| format!("  {}", paint_line(&self.clip(line, 2)));
+        self.ends(&lines, most, |line| format!("  {}", paint_line(&self.clip(line, 2))))
+    }
+
+    fn ends<T>(self, lines: &[T], most: usize, show: impl Fn(&T) -> String) -> Vec<String> {
         if matches!(self, Self::Whole) || lines.len() <= most + 1 {
             return lines.iter().map(show).collect();
         }
         let gap = paint(DIM, format!("  … {} more lines", lines.len() - most));
         let (head, tail) = (&lines[..most / 2], &lines[lines.len() - most / 2..]);
-        head.iter().map(show).chain([gap]).chain(tail.iter().map(show)).collect()
+        head.iter().map(&show).chain([gap]).chain(tail.iter().map(&show)).collect()
     }
 }
 
@@ -66,9 +81,11 @@ impl Call {
             1 => format!(" on {}", text::selector(&call.targets)),
             count => format!(" on {} ({count})", extent.clip(&text::selector(&call.targets), 40)),
         };
-        let subject = extent.clip(&subject(&json::parse(&call.arguments), extent), 0);
-        let heading = format!("{} {}{}  {subject}", paint(ACCENT, "●"), paint(BOLD, &tool), paint(ACCENT, place));
-        let heading = heading.trim_end().to_owned();
+        let subject = subject(&json::parse(&call.arguments), extent);
+        let mut heading = format!("{} {}{}", paint(ACCENT, "●"), paint(BOLD, &tool), paint(ACCENT, &place));
+        if !subject.is_empty() {
+            heading = format!("{heading}  {}", extent.clip(&subject, format!("● {tool}{place}  ").width()));
+        }
         Self { heading, tool, targets: call.targets.len(), ended: 0, started: Instant::now(), tail: VecDeque::new() }
     }
 
@@ -116,18 +133,13 @@ fn subject(arguments: &Value, extent: Extent) -> String {
 /// The lines that go under a call's heading. A fan-out has a part for each distinct result.
 pub fn result_lines(done: &ToolResultEvent, extent: Extent) -> Vec<String> {
     let result = json::parse(&done.result);
-    let Some(parts) = result
-        .get("results")
-        .and_then(Value::as_array)
-        .filter(|parts| parts.iter().all(|part| part.get("targets").is_some()))
-    else {
-        return part_lines(&result, extent);
-    };
-    let named = |part: &Value| {
-        let targets = text::one_line(part["targets"].as_str().unwrap_or_default());
-        [format!("  {}", paint(ACCENT, extent.clip(&targets, 3) + ":"))].into_iter().chain(part_lines(part, extent))
-    };
-    parts.iter().flat_map(named).collect()
+    let parts = ["results", "not_shown"].into_iter().filter_map(|name| result.get(name)?.as_array()).flatten();
+    let mut lines = Vec::new();
+    for (targets, part) in parts.filter_map(|part| Some((part.get("targets")?.as_str()?, part))) {
+        lines.push(format!("  {}", paint(ACCENT, extent.clip(&text::one_line(targets), 3) + ":")));
+        lines.extend(part_lines(part, extent.indented()).into_iter().map(|line| format!("  {line}")));
+    }
+    if lines.is_empty() { part_lines(&result, extent) } else { extent.ends(&lines, FAN_OUT_LINES, String::clone) }
 }
 
 fn part_lines(part: &Value, extent: Extent) -> Vec<String> {
@@ -136,13 +148,34 @@ fn part_lines(part: &Value, extent: Extent) -> Vec<String> {
     let mut lines = match (field("diff"), field("output").or(field("content"))) {
         (Some(diff), _) => extent.excerpt(diff, DIFF_LINES, style::diff_line),
         (None, Some(output)) => extent.excerpt(output, RESULT_LINES, dim),
-        (None, None) if field("error").is_some() => Vec::new(),
-        (None, None) => extent.excerpt(&part.to_string(), RESULT_LINES, dim),
+        (None, None) => extent.excerpt(&other_fields(part), RESULT_LINES, dim),
     };
-    let exit =
-        part.get("exit_code").and_then(Value::as_i64).filter(|&code| code != 0).map(|code| format!("exit {code}"));
+    let exit = part["exit_code"].as_i64().filter(|&code| code != 0).map(|code| format!("exit {code}"));
     let outcome = field("outcome").filter(|&outcome| outcome != "ok" && (outcome != "failed" || exit.is_none()));
     let trouble: Vec<&str> = [outcome, exit.as_deref(), field("error")].into_iter().flatten().collect();
     lines.extend(Extent::Whole.excerpt(&trouble.join(": "), RESULT_LINES, |line| paint(BAD, line)));
     lines
+}
+
+/// A result with no text of its own: a line for each field, and for each item of a list.
+fn other_fields(part: &Value) -> String {
+    let Some(fields) = part.as_object() else { return inline(part) };
+    let is_news = |name: &str, value: &Value| *value != false && (value.is_array() || !TOLD_FIELDS.contains(&name));
+    let lines = fields.iter().filter(|(name, value)| is_news(name, value)).flat_map(|(name, value)| match value {
+        Value::Array(items) => items.iter().map(inline).collect(),
+        value => vec![format!("{name}: {}", inline(value))],
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn inline(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(inline).collect::<Vec<_>>().join(","),
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(name, value)| (name, inline(value))).filter(|(_, text)| !text.is_empty());
+            fields.map(|(name, text)| format!("{name}={text}")).collect::<Vec<_>>().join(" ")
+        }
+        other => other.to_string(),
+    }
 }

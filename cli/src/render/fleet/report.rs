@@ -27,11 +27,7 @@ fn entry(group: &Group, is_outlier: bool) -> String {
         lines.extend(text::clean(body).lines().map(|line| paint(style, line)));
     }
     if !result.job.is_empty() {
-        lines.push(if group.size == 1 {
-            format!("job {}", text::one_line(&result.job))
-        } else {
-            "left running: see `posel jobs list`".into()
-        });
+        lines.push(format!("job {}", text::one_line(&result.job)));
     }
 
     let size = if group.size == 1 { String::new() } else { format!(" ({})", group.size) };
