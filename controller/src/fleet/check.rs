@@ -78,7 +78,10 @@ pub async fn await_reboot(call: &Call, target: &Target, finished: &mut Finished,
     let dial = dial(target, &call.session.id, false, call.operator.clone());
     let mut retry = Retry::new(patience);
     let problem = loop {
-        let problem = match links.get(&dial).await {
+        let Some(link) = call.session.cancel.run_until_cancelled(links.get(&dial)).await else {
+            break "it has not come back".to_owned();
+        };
+        let problem = match link {
             Ok(link) if link.info().boot_id != *old_boot => {
                 (report.outcome, report.signal, report.error, report.job) = (Outcome::Ok, None, String::new(), None);
                 return;
