@@ -45,14 +45,10 @@ impl Conversation {
     }
 
     pub fn push(&mut self, message: Message) {
-        let bytes = match &message {
-            Message::User { text } | Message::ToolResult { content: text, .. } => text.len(),
-            Message::Assistant(reply) => {
-                self.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
-                reply.text.len() + reply.calls.iter().map(|call| call.arguments.len()).sum::<usize>()
-            }
-        };
-        self.uncounted_bytes += (bytes + BYTES_PER_MESSAGE) as u64;
+        if let Message::Assistant(reply) = &message {
+            self.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
+        }
+        self.uncounted_bytes += (message.bytes() + BYTES_PER_MESSAGE) as u64;
         self.messages.push(message);
     }
 

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
-use reqwest::{Client, StatusCode, redirect};
-use url::{Host, Url};
+use reqwest::{Client, StatusCode};
+use url::Url;
 
 use crate::failure::Failure;
 use crate::wire::{Dialect, Quirks};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_QUOTE: usize = 500;
 /// Shorter keys are placeholders for servers that need none, and hiding them would garble messages.
 const SHORTEST_SECRET: usize = 6;
@@ -42,22 +41,7 @@ impl Endpoint {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        // This fails only if the process has a provider already.
-        #[expect(deprecated, reason = "ring is the one provider that builds with only a C compiler")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = Client::builder()
-            .user_agent(concat!("posel/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            // A redirect would carry the key and the conversation to a server that nobody chose.
-            .redirect(redirect::Policy::none());
-        if self.url.scheme() == "http" {
-            // Reading the system's certificates takes longer than the rest of start-up.
-            builder = builder.tls_certs_only([]);
-        }
-        if is_loopback(&self.url) {
-            builder = builder.no_proxy();
-        }
-        let client = builder.build()?;
+        let client = posel_http::client_for(&self.url).build()?;
         Ok(self.client.get_or_init(|| client))
     }
 
@@ -84,14 +68,5 @@ impl Endpoint {
             Some(StatusCode::NOT_FOUND) => format!("{line} (check the model's name and base_url)"),
             _ => line,
         }
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }

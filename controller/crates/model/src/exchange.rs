@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
+use posel_http::root_cause;
 use reqwest::Response;
 use reqwest::header::LOCATION;
 use serde_json::{Deserializer, Value};
@@ -97,12 +98,6 @@ async fn collect(body: &mut Body, into: &mut Vec<u8>, limit: usize) -> Result<()
         }
     }
     Ok(())
-}
-
-/// The innermost error says what happened, and unlike the outer ones it does not quote the URL.
-fn root_cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(error.source(), |&error| error.source());
-    causes.last().map_or_else(|| "timed out".to_owned(), ToString::to_string)
 }
 
 struct Reader<'a> {

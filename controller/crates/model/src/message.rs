@@ -20,6 +20,18 @@ pub enum Message {
     },
 }
 
+impl Message {
+    /// The length of its text and arguments.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::User { text } | Self::ToolResult { content: text, .. } => text.len(),
+            Self::Assistant(reply) => {
+                reply.text.len() + reply.calls.iter().map(|call| call.arguments.len()).sum::<usize>()
+            }
+        }
+    }
+}
+
 /// A tool as the model is told of it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolSpec {
