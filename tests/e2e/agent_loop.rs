@@ -90,6 +90,10 @@ fn an_answer_that_hits_the_output_limit_is_continued() {
     let rig = Rig::new();
     rig.script([Step::say("The first half").out_of_tokens(), Step::say(" and the second.")]);
     assert_eq!(rig.posel(["run", "go"]).ok().stdout, "The first half and the second.\n");
+
+    let model = rig.script(std::iter::repeat_n(Step::say("on and ").out_of_tokens(), 9));
+    rig.posel(["run", "go"]).exits(1).prints("on and on and").says("output limit");
+    assert_eq!(model.requests().len(), 2 + 4);
 }
 
 #[test]

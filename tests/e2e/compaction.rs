@@ -58,7 +58,9 @@ fn a_long_session_is_compacted_between_whole_groups_and_resumes_compacted() {
     rig.config(json!({"model": {"context_length": 10 * WINDOW}}));
     rig.posel(["run", "--resume", &session, "more"]).ok();
     assert_contains(rig.model().last().text(), last.text().strip_suffix("]}").unwrap());
-    assert_eq!(rig.posel(["sessions", "export", &session]).events("tool_result").len(), 36);
+    let export = rig.posel(["sessions", "export", &session]);
+    assert_eq!(export.events("tool_result").len(), 36);
+    assert_eq!(export.end()["usage"]["output_tokens"], 10 * rig.model().requests().len(), "summaries count too");
 }
 
 #[test]
@@ -123,6 +125,18 @@ fn results_larger_than_the_window_are_cut_to_fit_and_the_rest_can_be_read() {
 }
 
 #[test]
+fn oversized_arguments_are_cut_without_a_summary() {
+    let rig = Rig::new();
+    let content = "a line of a large file\n".repeat(40_000);
+    rig.agent([Step::call("write_file", json!({"path": "large", "content": content}))]);
+    assert!(rig.read("large") == content);
+    let requests = rig.model().requests();
+    assert_eq!(requests.len(), 2);
+    assert!(tokens(&requests[1]) < WINDOW);
+    assert_eq!(requests[1].calls()[0].1["path"], "large");
+}
+
+#[test]
 fn another_bad_request_surfaces_and_starts_no_compaction() {
     let rig = Rig::new();
     let mut steps = groups_of_three(3);
@@ -137,7 +151,7 @@ fn a_task_that_can_never_fit_fails_with_the_servers_words() {
     let rig = Rig::new();
     small_model(&rig, Vec::new());
     rig.posel(["run", &"word ".repeat(WINDOW)]).exits(1).says("maximum context length");
-    assert!(rig.model().requests().len() <= 3);
+    assert_eq!(rig.model().requests().len(), 1);
 }
 
 #[test]

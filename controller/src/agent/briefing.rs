@@ -36,6 +36,7 @@ pub fn briefing(session: &Session) -> Result<Briefing, RequestError> {
         (Some(_), _) => format!("{RULES} Your only target is {names}."),
         (None, _) => format!("{RULES} Without `on`, a call goes to {names}. The `targets` tool lists the others."),
     };
+    system += &crate::guard::briefing(session);
     if let Some(extra) = &session.config().agent.system_prompt {
         system += &format!("\n\n{extra}");
     }

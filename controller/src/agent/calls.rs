@@ -75,7 +75,7 @@ pub async fn wind_down(session: &Arc<Session>) -> Result<Ending, JournalError> {
 pub struct Failures(HashMap<(String, String, String), u32>);
 
 impl Failures {
-    /// The tool of a call that has reached the limit.
+    /// Why the run must stop, if a call has reached the limit.
     pub fn repeated(&mut self, session: &Session, results: &[(String, CallEnd)]) -> Option<String> {
         if results.iter().any(|(_, end)| !end.failed) {
             self.0.clear();
@@ -87,7 +87,8 @@ impl Failures {
             let result = end.result.replace(&Handle { session: session.id.clone(), call: end.call }.to_string(), "");
             let count = self.0.entry((end.tool.clone(), arguments.clone(), result)).or_default();
             *count += 1;
-            repeated = repeated.or((*count == limit).then(|| end.tool.clone()));
+            let why = || format!("the same `{}` call failed {limit} times in the same way", end.tool);
+            repeated = repeated.or((*count == limit).then(why));
         }
         repeated
     }

@@ -1,8 +1,7 @@
 //! What the model reads: the journal as a conversation, extended as the journal grows.
 
-use std::sync::Arc;
-
 use posel_model::{Conversation, Message, Reply, ToolSpec};
+use serde_json::Value;
 
 use crate::{
     door,
@@ -11,13 +10,12 @@ use crate::{
     tools::{Handle, excerpt},
 };
 
-/// The operator's last words are repeated after a summary, up to this length.
-const TASK_BYTES: usize = 8000;
-
 pub struct Context {
     pub conversation: Conversation,
     /// The compaction that it starts from.
     pub compaction: Option<Compaction>,
+    /// Where the journal has that compaction. Its limit holds for the entries before.
+    compacted_at: u64,
     /// The position up to which it has read the journal.
     read: u64,
 }
@@ -34,35 +32,32 @@ impl Context {
         });
         let mut conversation = Conversation::new(session.masker().display(&system).into_owned(), specs.collect());
 
-        let compaction = view.entries.iter().rev().find_map(|entry| match &entry.event {
-            Event::Compacted(compaction) => Some(compaction.clone()),
+        let last = view.entries.iter().rev().find_map(|entry| match &entry.event {
+            Event::Compacted(compaction) => Some((entry.position, Some(compaction.clone()))),
             _ => None,
         });
+        let (compacted_at, compaction) = last.unwrap_or_default();
         let read = compaction.as_ref().map_or(0, |compaction| compaction.keep_from.saturating_sub(1));
         if let Some(compaction) = compaction.as_ref().filter(|compaction| !compaction.summary.is_empty()) {
-            let mut text = format!(
-                "[Posel] The earlier part of this session was replaced by this summary.\n\n{}",
-                compaction.summary
-            );
-            let task = view.entries.iter().rev().find(|entry| matches!(entry.event, Event::User { .. }));
-            if let Some(Entry { event: Event::User { text: task }, .. }) =
-                task.map(Arc::as_ref).filter(|entry| entry.position <= read)
-            {
-                text += &format!(
-                    "\n\nThe operator's last message:\n{}",
-                    excerpt::fit(&session.masker().display(task), TASK_BYTES)
-                );
-            }
-            conversation.push(Message::User { text: session.masker().display(&text).into_owned() });
+            let summary = session.masker().display(&compaction.summary);
+            let text = format!("[Posel] The earlier part of this session was replaced by this summary.\n\n{summary}");
+            conversation.push(Message::User { text });
         }
-        Self { conversation, compaction, read }
+        Self { conversation, compaction, compacted_at, read }
+    }
+
+    /// The messages after the summary.
+    pub fn history(&self) -> &[Message] {
+        let summaries = self.compaction.iter().filter(|compaction| !compaction.summary.is_empty()).count();
+        self.conversation.messages().get(summaries..).unwrap_or_default()
     }
 
     /// Every call in the journal must have ended.
     pub fn catch_up(&mut self, session: &Session) {
         let entries = session.journal.view().after(self.read).to_vec();
-        let limit = self.compaction.as_ref().map_or(usize::MAX, |compaction| compaction.result_limit);
         for entry in entries {
+            let compaction = self.compaction.as_ref().filter(|_| entry.position < self.compacted_at);
+            let limit = compaction.map_or(usize::MAX, |compaction| compaction.result_limit);
             messages(session, &entry, limit).into_iter().for_each(|message| self.conversation.push(message));
             self.read = entry.position;
         }
@@ -70,18 +65,20 @@ impl Context {
 }
 
 /// What an entry says to the model. A reply brings its results, so nothing can come between them.
-pub fn messages(session: &Session, entry: &Entry, result_limit: usize) -> Vec<Message> {
+/// Each call's arguments and result are cut to about `limit` bytes.
+pub fn messages(session: &Session, entry: &Entry, limit: usize) -> Vec<Message> {
     let user = |text: &str| vec![Message::User { text: session.masker().display(text).into_owned() }];
     match &entry.event {
         Event::User { text } => user(text),
         Event::Notice(notice) if !notice.text.is_empty() => user(&format!("[Posel] {}", notice.text)),
         Event::Reply(reply) => {
-            let reply = replayed(session, reply.clone());
+            let mut reply = replayed(session, reply.clone());
+            reply.calls.iter_mut().for_each(|call| shorten(&mut call.arguments, limit));
             let view = session.journal.view();
             let results = reply.calls.iter().enumerate().map(|(index, call)| {
                 let record = view.call_from(CallOrigin::Model { reply: entry.position, index });
                 let end = record.and_then(|(_, record)| record.end.as_ref());
-                let content = end.map(|end| result(session, end, result_limit)).unwrap_or_default();
+                let content = end.map(|end| result(session, end, limit)).unwrap_or_default();
                 let is_error = end.is_none_or(|end| end.failed);
                 Message::ToolResult { call_id: call.id.clone(), name: call.name.clone(), content, is_error }
             });
@@ -104,6 +101,14 @@ fn replayed(session: &Session, mut reply: Reply) -> Reply {
     reply.map_reasoning(|text| intact &= reveal(masker, text).is_ok());
     reply.reasoning = reply.reasoning.filter(|_| intact);
     reply
+}
+
+fn shorten(arguments: &mut String, limit: usize) {
+    if arguments.len() > limit {
+        let mut parsed: Value = serde_json::from_str(arguments).unwrap_or_default();
+        door::for_each_text(&mut parsed, &mut |text| *text = excerpt::fit(text, limit / 3));
+        *arguments = Some(parsed.to_string()).filter(|cut| cut.len() <= limit).unwrap_or_else(|| "{}".to_owned());
+    }
 }
 
 fn result(session: &Session, end: &CallEnd, limit: usize) -> String {

@@ -4,26 +4,27 @@ mod briefing;
 mod calls;
 mod compaction;
 mod context;
+mod ending;
 mod streaming;
+mod summary;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use posel_model::{Finish, Model, ModelError, Reply};
+use posel_model::{Message, Model, ModelError, Reply};
 
 pub use self::{briefing::briefing, calls::wind_down};
 use self::{context::Context, streaming::Streaming};
 use crate::{
     RequestError,
-    door::{self, Request},
     jobs::Watchers,
-    journal::{Actor, CallOrigin, Ending, Event, JournalError, Notice, NoticeCause, Setup, Status},
+    journal::{Actor, Ending, Event, JournalError, Setup, Status},
     session::Session,
     snapshot::Snapshot,
-    tools::{Builtin, Verify},
 };
 
 /// How often the history is compacted for one request that the server finds too long.
 const OVERFLOW_TRIES: u32 = 3;
+const OUT_OF_TURNS: &str = "[Posel] You have no turns left. Say briefly what is done, and what is not.";
 
 pub struct Agent {
     model: Model,
@@ -54,24 +55,24 @@ impl Agent {
             if session.halt.is_cancelled() {
                 return Ok(Ending::cancelled());
             }
-            if let Some(tool) = failures.repeated(session, &results) {
-                return Ok(Ending::because(
-                    Status::Failed,
-                    format!("the same `{tool}` call kept failing in the same way"),
-                ));
+            if let Some(why) = failures.repeated(session, &results) {
+                return Ok(Ending::because(Status::Failed, why));
             }
             deliver_notices(session);
             if !session.journal.view().unread {
-                match conclude(session).await? {
+                match ending::conclude(session).await? {
                     Some(ending) => return Ok(ending),
                     None => continue,
                 }
             }
             if session.journal.view().turns >= max_turns {
-                return Ok(Ending::because(Status::OutOfBudget, format!("the budget of {max_turns} turns is used up")));
+                let account = session.halt.run_until_cancelled(self.account(session, context)).await;
+                let ending =
+                    Ending::because(Status::OutOfBudget, format!("the budget of {max_turns} turns is used up"));
+                return Ok(Ending { answer: account.flatten().unwrap_or_default(), ..ending });
             }
             match session.halt.run_until_cancelled(self.ask(session, &mut context)).await {
-                Some(Ok(reply)) => record_reply(session, reply),
+                Some(Ok(reply)) => ending::record_reply(session, reply),
                 Some(Err(error)) => return Ok(Ending::because(Status::Failed, error)),
                 None => return Ok(Ending::cancelled()),
             }
@@ -96,20 +97,23 @@ impl Agent {
                     overflows += 1;
                     let refused = context.conversation.estimated_tokens();
                     self.window = limit.unwrap_or(u64::MAX).min(self.window).min(refused - refused / 4);
-                    compaction::compact(session, context, &self.model, self.window).await;
+                    if !compaction::compact(session, context, &self.model, self.window).await {
+                        return reply;
+                    }
                 }
                 reply => return reply,
             }
         }
     }
-}
 
-fn record_reply(session: &Session, reply: Reply) {
-    let cut_off = reply.finish == Finish::Length && reply.calls.is_empty();
-    session.journal.record(Actor::Model, Event::Reply(reply));
-    if cut_off {
-        let text = "Your reply hit the output limit. Give your answer again, shorter.".to_owned();
-        session.journal.record(Actor::Posel, Event::Notice(Notice { text, cause: NoticeCause::ReplyCutOff }));
+    /// Asks how far the work has come. It is not journalled as a reply, so a resume carries on with the work.
+    async fn account(&self, session: &Session, mut context: Context) -> Option<String> {
+        context.catch_up(session);
+        context.conversation.push(Message::User { text: OUT_OF_TURNS.to_owned() });
+        context.conversation.forbid_tools_once();
+        let reply = self.model.complete(&mut context.conversation, |_| {}).await.ok()?;
+        session.journal.record(Actor::Model, Event::Spent(reply.usage));
+        Some(session.masker().mask(&reply.text).into_owned())
     }
 }
 
@@ -117,60 +121,4 @@ fn deliver_notices(session: &Session) {
     for notice in session.watchers.take() {
         session.journal.record(Actor::Posel, Event::Notice(notice));
     }
-}
-
-/// The model has answered. The run ends, unless there turns out to be more to tell it.
-async fn conclude(session: &Arc<Session>) -> Result<Option<Ending>, JournalError> {
-    let last =
-        session.journal.view().last_reply().map(|(position, reply)| (position, reply.text.clone(), reply.finish));
-    let Some((reply, answer, finish)) = last else {
-        return Ok(Some(Ending::because(Status::Failed, "there is no task")));
-    };
-    let answer = session.masker().display(&answer).into_owned();
-    if finish == Finish::Refused {
-        return Ok(Some(Ending { answer, ..Ending::because(Status::Failed, "the model declined to answer") }));
-    }
-    if await_jobs(session).await {
-        return Ok(None);
-    }
-    if session.setup.verify.is_empty() {
-        return Ok(Some(Ending::completed(answer)));
-    }
-
-    let arguments = serde_json::json!(Verify { commands: session.setup.verify.clone() }).to_string();
-    let arguments = session.masker().conceal(&arguments).into_owned();
-    let origin = CallOrigin::Check { reply, epoch: session.journal.lease.epoch };
-    let request = Request { origin, tool: Verify::NAME.to_owned(), arguments, truncated: false };
-    let checked = door::pass(session, request, session.config().tool_output.max_bytes / 4).await?;
-    if !checked.failed {
-        return Ok(Some(Ending::completed(answer)));
-    }
-    if session.halt.is_cancelled() {
-        return Ok(Some(Ending::cancelled()));
-    }
-    if session.journal.view().failed_checks + 1 >= session.config().agent.verify_attempts {
-        let error = Some(door::error_of(&checked.result)).filter(|error| !error.is_empty());
-        let error = error.unwrap_or_else(|| "the checks did not pass on every target".to_owned());
-        return Ok(Some(Ending { answer, ..Ending::because(Status::Unverified, error) }));
-    }
-    let text =
-        format!("The task is not done: the operator's checks failed. Find the cause and fix it.\n{}", checked.result);
-    session.journal.record(Actor::Posel, Event::Notice(Notice { text, cause: NoticeCause::CheckFailed }));
-    Ok(None)
-}
-
-/// An agent that asked to hear of a job's end is not finished before it has, within the terminal's timeout.
-/// Says whether the loop must go round again.
-async fn await_jobs(session: &Session) -> bool {
-    let awaited = || session.journal.view().watches.values().find(|watch| watch.on_exit).map(|watch| watch.job.clone());
-    let Some(job) = awaited() else { return false };
-    let patience = Duration::from_secs(session.config().terminal.timeout);
-    session.progress(&format!("waiting up to {} s for job {job}", patience.as_secs()));
-    let news = async {
-        while !session.journal.view().unread && awaited().is_some() {
-            session.watchers.arrived().await;
-            deliver_notices(session);
-        }
-    };
-    tokio::time::timeout(patience, session.halt.run_until_cancelled(news)).await.is_ok()
 }

@@ -84,6 +84,7 @@ impl Converter {
             | Event::Resolved { .. }
             | Event::Dispatched { .. }
             | Event::InputSeen
+            | Event::Spent(_)
             | Event::Allowed(_)
             | Event::Watching(_) => return None,
         };

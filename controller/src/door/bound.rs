@@ -13,6 +13,8 @@ pub fn bound(mut result: Value, limit: usize, handle: &str) -> (String, Option<S
     if text.len() <= limit {
         return (text, None);
     }
+    // A result that was cut before knows the size of the whole, which this text is not.
+    let total_bytes = result["total_bytes"].as_u64().filter(|_| result["handle"] == handle);
     // Usually one text makes it long. Cutting only that keeps the other fields, and its lines can be paged.
     let mut longest = 0;
     for_each_text(&mut result, &mut |text| longest = longest.max(text.len()));
@@ -40,7 +42,7 @@ pub fn bound(mut result: Value, limit: usize, handle: &str) -> (String, Option<S
         }
     };
     result["truncated"] = true.into();
-    result["total_bytes"] = whole.len().into();
+    result["total_bytes"] = total_bytes.unwrap_or(whole.len() as u64).into();
     result["handle"] = handle.into();
     (result.to_string(), Some(whole))
 }

@@ -11,7 +11,7 @@ use posel_inventory::Target;
 use posel_store::Write;
 use serde_json::{Value, json};
 
-pub use self::bound::bound;
+pub use self::bound::{bound, for_each_text};
 use crate::{
     guard::{self, Admission},
     journal::{Actor, CallEnd, CallOrigin, CallStart, Event, JournalError, Kind, Output},
@@ -99,7 +99,7 @@ pub fn error_of(result: &str) -> String {
 
 /// Masks every text in a result.
 pub fn mask(result: &mut Value, masker: &Masker) {
-    bound::for_each_text(result, &mut |text| {
+    for_each_text(result, &mut |text| {
         if let std::borrow::Cow::Owned(masked) = masker.mask(text) {
             *text = masked;
         }

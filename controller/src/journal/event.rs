@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use posel_guard::Masker;
 use posel_inventory::Target;
-use posel_model::Reply;
+use posel_model::{Reply, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -53,6 +53,8 @@ pub enum Event {
     },
     Notice(Notice),
     Reply(Reply),
+    /// The tokens of a request beside the conversation, such as for a summary.
+    Spent(Usage),
     /// Targets as they were resolved. Later events name them.
     Resolved {
         targets: Vec<Arc<Target>>,
@@ -114,7 +116,7 @@ impl Event {
                 [&mut prompt.text, &mut prompt.detail].into_iter().chain(&mut prompt.choices).for_each(hide);
             }
             Self::Ended(ending) => [&mut ending.answer, &mut ending.error].into_iter().for_each(hide),
-            Self::Dispatched { .. } | Self::InputSeen | Self::Allowed(_) | Self::CallFinished(_) => {}
+            Self::Dispatched { .. } | Self::InputSeen | Self::Spent(_) | Self::Allowed(_) | Self::CallFinished(_) => {}
         }
     }
 }
@@ -262,7 +264,7 @@ pub enum Decision {
 pub struct Compaction {
     pub summary: String,
     pub keep_from: u64,
-    /// The results that were kept are cut to this many bytes.
+    /// The arguments and results that were kept are cut to this many bytes.
     pub result_limit: usize,
 }
 

@@ -103,6 +103,7 @@ impl View {
                 self.unread = false;
                 self.last_reply = Some(entry.clone());
             }
+            Event::Spent(usage) => self.usage += *usage,
             Event::Resolved { targets } => {
                 self.targets.extend(targets.iter().map(|target| (target.name.clone(), target.clone())));
             }
