@@ -129,7 +129,7 @@ fn a_secret_is_masked_in_jobs_searches_notices_and_errors() {
         })
     };
     let steps = [
-        Step::call("terminal", start),
+        Step::call("terminal", start.clone()),
         about_job("wait"),
         about_job("poll"),
         about_job("log"),
@@ -138,11 +138,12 @@ fn a_secret_is_masked_in_jobs_searches_notices_and_errors() {
         Step::call("read_file", json!({"path": format!("missing-{VALUE}")})),
         Step::call("terminal", json!({"command": "true", "on": VALUE})),
     ];
-    let model = rig.script(steps.into_iter().chain([Step::say("done"), Step::say("done")]));
+    let model =
+        rig.script(steps.into_iter().chain([Step::call("terminal", start), Step::say("done"), Step::say("done")]));
     let run = rig.posel(["run", "--yes", &format!("use {VALUE}")]).ok();
 
     assert_eq!(rig.read("ran").trim(), VALUE);
-    model.last().results()[1..].iter().for_each(|result| assert_contains(result, "***FOO***"));
+    model.last().results()[1..8].iter().for_each(|result| assert_contains(result, "***FOO***"));
     assert_contains(model.last().user_texts().last().unwrap(), "`echo ***FOO*** | tee ran`");
     let listings = [rig.posel(["jobs", "list", "--json"]).ok(), rig.posel(["sessions", "list"]).ok(), run];
     listings.iter().for_each(|output| assert_no_fragment(&format!("{}{}", output.stdout, output.stderr)));

@@ -98,6 +98,7 @@ fn the_password_reaches_sudo_and_nothing_else() {
             "patch",
             json!({"path": "/etc/profile", "old_string": "LANGUAGE=cs", "new_string": "LANGUAGE=sk", "sudo": true}),
         ),
+        Step::call("terminal", json!({"command": "sudo id", "pty": true, "timeout": 20})),
         Step::say("done"),
     ]);
     let mut terminal = rig.terminal(["run", "--yes", "do it"]);
@@ -108,6 +109,7 @@ fn the_password_reaches_sudo_and_nothing_else() {
         results[2..5].iter().map(|result| result["output"].as_str().unwrap_or_default().trim()).collect();
     assert_eq!(outputs, ["", "datamore", "0"]);
     assert_contains(&results[5]["diff"], "+export LANGUAGE=sk");
+    assert_contains(&results[6]["output"], "uid=0(root)");
 }
 
 #[test]

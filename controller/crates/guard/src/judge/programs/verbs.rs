@@ -61,10 +61,18 @@ pub(super) fn of_unknown(call: &Call) -> Risk {
         .filter_map(|option| option.split('-').next())
         .filter(|verb| !["disable", "block", "lock"].contains(verb));
     let mut words = subcommands(call).take(3).chain(options.chain([call.program]).map(str::to_lowercase));
-    let glued = ["delete", "destroy", "remove", "purge", "wipe", "erase", "kill", "drop"];
+    let glued = ["delete", "destroy", "remove", "purge", "wipe", "erase", "kill", "drop", "cancel"];
     let verb = words.find_map(|word| {
         verb_in(DESTROYING, &word)
             .or_else(|| glued.into_iter().find(|verb| word.starts_with(verb) || word.ends_with(verb)))
     });
-    verb.map_or(Risk::Changes, |verb| danger(call, verb))
+    let administers = ["adm", "admin", "ctl", "control"].iter().any(|ending| call.program.ends_with(ending));
+    let is_harmless = |word: String| verb_in(READING, &word).or_else(|| verb_in(ADDING, &word)).is_some();
+    match verb {
+        Some(verb) => danger(call, verb),
+        None if administers && !call.arguments.words.is_empty() && !subcommands(call).any(is_harmless) => {
+            Risk::Dangerous(format!("{} administers something, in a way that is not known", call.program))
+        }
+        None => Risk::Changes,
+    }
 }
