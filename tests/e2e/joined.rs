@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
-use posel_tests::{Hub, Launch, Rig, eventually, json};
+use posel_tests::{Hub, Launch, Rig, Signal, eventually, json, process};
 
 fn state_of(rig: &Rig, name: &str) -> String {
     let workers = rig.posel(["worker", "list", "--json"]).ok().json();
@@ -123,9 +123,14 @@ fn a_revoked_machine_is_cut_off_until_it_has_a_newer_token() {
     let hub = Hub::start(&rig);
     let old_token = hub.token(&["--worker", "edge"]);
     let machine = hub.join("edge");
-    rig.posel(["exec", "--on", "edge", "--", "true"]).ok();
+    let run = rig.spawn(["exec", "--on", "edge", "--", "echo began; sleep 600"]);
+    run.wait_for("began");
 
+    // Stopped, the machine cannot be the one that hangs up.
+    process::signal(machine.pid(), Signal::STOP);
     rig.posel(["worker", "revoke", "edge"]).ok();
+    run.wait().exits(255).says("unknown").says("revoked");
+    process::signal(machine.pid(), Signal::CONT);
     machine.wait().exits(1).says("revoked");
     assert_eq!(state_of(&rig, "edge"), "revoked");
     rig.posel(["exec", "--on", "edge", "--", "true"]).exits(2);

@@ -18,6 +18,7 @@ mod files_in_hard_places;
 mod inventory;
 mod jobs;
 mod joined;
+mod local;
 mod mixed_fleet;
 mod model_failures;
 mod process;

@@ -104,3 +104,32 @@ async fn a_worker_exits_once_its_link_is_no_longer_held() {
     drop(link);
     eventually(|| !Path::new(&program).exists()).await;
 }
+
+#[tokio::test]
+async fn a_worker_of_another_build_is_replaced_once_it_is_idle() {
+    let cache = TempDir::new().unwrap();
+    let target = dial("local", 30);
+    let first = links(&cache).get(&target).await.unwrap();
+    kill(&first);
+    eventually(|| first.is_closed()).await;
+    let (build, workers) = (&first.info().build, cache.path().join("workers"));
+    let mut names = std::fs::read_dir(&workers).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let identity = names.find_map(|name| name.strip_suffix(".address").map(String::from)).unwrap();
+    let mut start = std::process::Command::new(workers.join(format!("posel-worker-{build}")));
+    start.args(["start", "--identity", &identity, "--build", "01d", "--idle", "30"]);
+    assert!(start.output().unwrap().status.success());
+
+    let lookup = links(&cache).get(&Dial { provision: false, ..target.clone() }).await.unwrap();
+    assert_eq!(links(&cache).get(&target).await.unwrap().info().build, "01d");
+    drop(lookup);
+    // The worker learns a moment later that the other links have closed.
+    let replace = async {
+        loop {
+            let link = links(&cache).get(&target).await.unwrap();
+            if &link.info().build == build {
+                break link;
+            }
+        }
+    };
+    kill(&tokio::time::timeout(Duration::from_secs(20), replace).await.unwrap());
+}

@@ -58,7 +58,13 @@ impl Arrivals {
     }
 
     pub fn pass(&self, name: &str) -> Pass {
-        Pass(self.seat(name))
+        let mut seats = self.seats.lock();
+        let seat = seats.entry(name.to_owned()).or_default();
+        // The name may have been given out again. That is for the store to say.
+        if seat.revoked.is_cancelled() {
+            *seat = Arc::default();
+        }
+        Pass(seat.clone())
     }
 
     pub fn is_online(&self, name: &str) -> bool {
@@ -67,9 +73,7 @@ impl Arrivals {
 
     /// Cuts every stream of a machine, and voids its passes.
     pub fn revoke(&self, name: &str) {
-        if let Some(seat) = self.seats.lock().remove(name) {
-            seat.revoked.cancel();
-        }
+        self.seat(name).revoked.cancel();
     }
 
     fn seat(&self, name: &str) -> Arc<Seat> {
@@ -87,11 +91,13 @@ impl Backend for Arrivals {
         })?;
         let deadline = (Instant::now() + PARK_WAIT).max(*since + RETURN_WAIT);
         let seat = self.seat(&dial.name);
-        loop {
+        while Instant::now() < deadline {
+            if seat.revoked.is_cancelled() {
+                return Err(ConnectError::Refused("the joined worker has been revoked".into()));
+            }
             let arrived = seat.arrived.notified();
             let Some(parked) = seat.parked.lock().take() else {
-                let offline = |_| ConnectError::Unavailable("the joined worker is not connected".into());
-                timeout_at(deadline, arrived).await.map_err(offline)?;
+                let _ = timeout_at(deadline, arrived).await;
                 continue;
             };
             let (reply, opened) = oneshot::channel();
@@ -101,6 +107,7 @@ impl Backend for Arrivals {
                 return Ok(Box::new(opened.map_err(ConnectError::Refused)?));
             }
         }
+        Err(ConnectError::Unavailable("the joined worker is not connected".into()))
     }
 
     fn upgrades_worker(&self, _dial: &Dial) -> bool {

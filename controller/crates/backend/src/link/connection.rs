@@ -53,7 +53,8 @@ impl Connection {
         let mut client = WorkerClient::new(channel)
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
-        let info = client.describe(DescribeRequest {}).await.map_err(|status| no_answer(&status))?.into_inner();
+        let described = tokio::time::timeout(PING_INTERVAL + PING_TIMEOUT, client.describe(DescribeRequest {})).await;
+        let info = described.map_err(|error| no_answer(&error))?.map_err(|status| no_answer(&status))?.into_inner();
         Ok(Self { client, info, closed })
     }
 
