@@ -59,6 +59,7 @@ pub struct ReadOutput {
 impl Builtin for ReadOutput {
     const NAME: &str = "read_output";
     const TOOLSET: &str = CORE;
+    const MOST_USED: bool = true;
     const DESCRIPTION: &str = "Page through or search a result that was cut short, by its handle. Nothing runs again.";
 }
 

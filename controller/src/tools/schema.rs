@@ -21,7 +21,8 @@ pub fn of<T: JsonSchema>() -> Value {
 fn simplify(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.retain(|keyword, value| match keyword.as_str() {
-        "title" | "format" | "additionalProperties" => false,
+        "title" | "format" => false,
+        "additionalProperties" => *value != false,
         "minimum" => *value != 0,
         "default" => !(value.is_null() || *value == false || *value == "" || *value == Value::Array(Vec::new())),
         _ => true,

@@ -24,6 +24,7 @@ pub struct Targets {
 impl Builtin for Targets {
     const NAME: &str = "targets";
     const TOOLSET: &str = CORE;
+    const MOST_USED: bool = true;
     const DESCRIPTION: &str = "Look up machines in the inventory: their names, groups and labels.";
 }
 

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Edit, schema};
-use crate::{RequestError, door::Call, journal::JournalError, session::Session};
+use crate::{RequestError, door::Call, journal::JournalError, session::Session, snapshot::Snapshot};
 
 /// A call whose arguments are valid. Only the door uses it.
 #[async_trait]
@@ -27,6 +27,14 @@ pub trait Builtin: Tool + DeserializeOwned + JsonSchema + 'static {
     const NAME: &str;
     const TOOLSET: &str;
     const DESCRIPTION: &str;
+    /// The most used tools stay in the model's list when the others go behind tool search.
+    const MOST_USED: bool = false;
+
+    /// The key or program without which it is left out, to follow "needs". Every agent's start asks, so it
+    /// may look at variables and for files, but must start nothing.
+    fn needs(_snapshot: &Snapshot) -> Option<String> {
+        None
+    }
 }
 
 pub struct Plan {
@@ -131,6 +139,21 @@ pub trait Definition: Send + Sync {
     /// A JSON Schema of an object.
     fn parameters(&self) -> Cow<'_, Value>;
     fn parse(&self, arguments: Value) -> Result<Box<dyn Tool>, ToolError>;
+
+    /// What its MCP server calls it.
+    fn own_name(&self) -> &str {
+        self.name()
+    }
+
+    /// See [`Builtin::MOST_USED`].
+    fn is_most_used(&self) -> bool {
+        false
+    }
+
+    /// See [`Builtin::needs`].
+    fn needs(&self, _snapshot: &Snapshot) -> Option<String> {
+        None
+    }
 }
 
 pub fn define<T: Builtin>() -> Arc<dyn Definition> {
@@ -158,5 +181,13 @@ impl<T: Builtin> Definition for BuiltinDefinition<T> {
 
     fn parse(&self, arguments: Value) -> Result<Box<dyn Tool>, ToolError> {
         Ok(Box::new(schema::parse::<T>(arguments)?))
+    }
+
+    fn is_most_used(&self) -> bool {
+        T::MOST_USED
+    }
+
+    fn needs(&self, snapshot: &Snapshot) -> Option<String> {
+        T::needs(snapshot)
     }
 }

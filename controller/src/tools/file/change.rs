@@ -29,6 +29,7 @@ pub struct WriteFile {
 impl Builtin for WriteFile {
     const NAME: &str = "write_file";
     const TOOLSET: &str = super::TOOLSET;
+    const MOST_USED: bool = true;
     const DESCRIPTION: &str = "Create a file, with its directories, or replace all of its content. \
         It is written atomically and read back. To change a part, use patch.";
 }
@@ -82,6 +83,7 @@ enum Mode {
 impl Builtin for Patch {
     const NAME: &str = "patch";
     const TOOLSET: &str = super::TOOLSET;
+    const MOST_USED: bool = true;
     const DESCRIPTION: &str = "Edit files and get the diff. mode=replace swaps old_string for new_string in path. \
         mode=patch changes several files, all or none. Line endings, mode and owner are kept.";
 }

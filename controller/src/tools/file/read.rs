@@ -38,6 +38,7 @@ pub struct ReadFile {
 impl Builtin for ReadFile {
     const NAME: &str = "read_file";
     const TOOLSET: &str = super::TOOLSET;
+    const MOST_USED: bool = true;
     const DESCRIPTION: &str = "Read a page of a text file of any size. Each line comes as NUMBER|text; \
         the number and bar are not in the file.";
 }

@@ -64,6 +64,7 @@ enum OutputMode {
 impl Builtin for SearchFiles {
     const NAME: &str = "search_files";
     const TOOLSET: &str = super::TOOLSET;
+    const MOST_USED: bool = true;
     const DESCRIPTION: &str = "Find lines in files as ripgrep does or, with target=files, find files by name. \
         Hidden directories and git-ignored files are skipped unless path names them.";
 }

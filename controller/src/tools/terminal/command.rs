@@ -91,6 +91,7 @@ fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<
 impl Builtin for Terminal {
     const NAME: &str = "terminal";
     const TOOLSET: &str = super::TOOLSET;
+    const MOST_USED: bool = true;
     const DESCRIPTION: &str = "Run a bash command on one or many targets. stdout and stderr come back as one; \
         targets with the same result are listed together. The directory and exported variables carry over to your \
         next command on each target. There is no stdin or editor: use background for servers and interactive programs.";

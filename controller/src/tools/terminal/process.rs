@@ -60,6 +60,7 @@ enum Verb {
 impl Builtin for Process {
     const NAME: &str = "process";
     const TOOLSET: &str = super::TOOLSET;
+    const MOST_USED: bool = true;
     const DESCRIPTION: &str = "Manage background jobs: list them, poll for status, read the log, wait for the end, \
         kill with all children, write to stdin, submit (write and press Enter), or close stdin.";
 }
@@ -132,7 +133,13 @@ impl Process {
             (_, Some(id)) => jobs::find(controller, id).await?,
             (_, None) => return Err(ToolError::failed("this action needs a session_id")),
         };
-        jobs.retain(|job| if agent { job.session == session.id } else { job.user == session.setup.user });
+        jobs.retain(|job| {
+            if agent {
+                job.session == session.id
+            } else {
+                job.user == session.setup.user || session.setup.grant.is_admin()
+            }
+        });
         if let Some(on) = self.on.as_deref().filter(|on| !on.is_empty()) {
             let targets = session.select(Some(on))?;
             let names: std::collections::HashSet<_> = targets.iter().map(|target| &target.name).collect();
