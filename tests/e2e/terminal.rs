@@ -188,7 +188,8 @@ fn a_flood_with_a_stalled_client_costs_no_memory_and_delays_nobody() {
         let growth = process::peak_rss(pid).saturating_sub(before);
         assert!(growth < 64 << 20, "{} grew by {} MiB", process::command_line(pid), growth >> 20);
     }
-    assert!(model.last().last_result()["total_bytes"].as_u64().unwrap() >= 500 << 20);
+    let waiting = output(&model.last().last_result()).matches("waiting\n").count() * "waiting\n".len();
+    assert_eq!(model.last().last_result()["total_bytes"], (500 << 20) + waiting);
     client.signal(Signal::CONT);
     client.wait().ok();
 }

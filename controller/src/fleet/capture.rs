@@ -63,6 +63,10 @@ fn gap_line(bytes: u64) -> String {
     format!("\n[… {bytes} bytes not kept …]\n")
 }
 
+/// The most that is kept of each end of output that cannot be kept whole. Storing it takes several copies, and a
+/// flood is to cost little memory.
+const FLOOD_ROOM: usize = 4 << 20;
+
 pub struct Capture {
     head: Vec<u8>,
     tail: VecDeque<u8>,
@@ -94,6 +98,19 @@ impl Capture {
         self.tail.drain(..excess);
         self.tail.extend(rest);
         self.omitted = self.omitted.saturating_add((dropped.len() + excess) as u64);
+        if self.omitted > 0 && self.room > FLOOD_ROOM {
+            self.shrink();
+        }
+    }
+
+    fn shrink(&mut self) {
+        let kept = self.head.len() + self.tail.len();
+        self.room = FLOOD_ROOM;
+        self.head.truncate(FLOOD_ROOM);
+        self.tail.drain(..self.tail.len().saturating_sub(FLOOD_ROOM));
+        self.head.shrink_to_fit();
+        self.tail.shrink_to(FLOOD_ROOM);
+        self.omitted = self.omitted.saturating_add((kept - self.head.len() - self.tail.len()) as u64);
     }
 
     pub fn finish(self) -> (Output, Option<OutputRow>) {

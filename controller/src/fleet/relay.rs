@@ -21,6 +21,8 @@ pub struct Relay<'a> {
     delivery: Delivery,
     /// For stdout, then stderr.
     streams: [(Masking, Capture); 2],
+    /// Lossless output was dropped on a cancel. What the client has must stay a prefix, so no more is sent.
+    broken_off: bool,
 }
 
 impl<'a> Relay<'a> {
@@ -28,7 +30,7 @@ impl<'a> Relay<'a> {
         let share = if delivery.is_lossless() { 0 } else { CALL_BYTES / 2 / call.targets.len().max(1) };
         let room = share.clamp(LEAST_BYTES, RETAINED_HEAD_BYTES as usize);
         let streams = [(); 2].map(|()| (Masking::new(call.session.masker()), Capture::new(room)));
-        Self { call, target, delivery, streams }
+        Self { call, target, delivery, streams, broken_off: false }
     }
 
     /// With lossless delivery this waits for the client, which holds the process back in turn.
@@ -57,8 +59,8 @@ impl<'a> Relay<'a> {
         stdout_row.into_iter().chain(stderr_row).map(Write::Output).collect()
     }
 
-    async fn pass_on(&self, stderr: bool, data: Bytes, skipped: u64) {
-        if self.delivery == Delivery::Collected || (data.is_empty() && skipped == 0) {
+    async fn pass_on(&mut self, stderr: bool, data: Bytes, skipped: u64) {
+        if self.delivery == Delivery::Collected || self.broken_off || (data.is_empty() && skipped == 0) {
             return;
         }
         let session = &self.call.session;
@@ -75,7 +77,7 @@ impl<'a> Relay<'a> {
             Some(owner) => tokio::select! {
                 biased;
                 delivered = owner.deliver(Item::Live(live)) => if !delivered { session.cancel.cancel() },
-                () = session.cancel.cancelled() => {}
+                () = session.cancel.cancelled() => self.broken_off = true,
             },
         }
     }
