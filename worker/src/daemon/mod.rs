@@ -95,6 +95,7 @@ fn run(options: Options, listener: std::os::unix::net::UnixListener) -> io::Resu
     own_binary::set_process_name(c"posel-worker");
     // Passing a limit on file size is to be an error like a full disk.
     raw::ignore_signals(&[libc::SIGXFSZ]);
+    raw::limit_free_memory();
     let descriptors = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
 

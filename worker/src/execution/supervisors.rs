@@ -40,9 +40,11 @@ impl Supervisors {
         }
     }
 
-    /// It exits when its socket closes.
     pub fn dismiss_spare(&self) {
-        self.spare.lock().take();
+        // It exits when its socket closes.
+        if let Some((mut child, _socket)) = self.spare.lock().take() {
+            tokio::spawn(async move { child.wait().await });
+        }
     }
 }
 

@@ -84,6 +84,16 @@ pub fn register(descriptor: OwnedFd, interest: Interest) -> io::Result<AsyncFd<O
     Ok(unsafe { AsyncFd::register_with_interest(descriptor, interest) }?)
 }
 
+/// Left alone, glibc raises these limits after a large buffer is freed, and each thread then keeps up to 64 MiB.
+pub fn limit_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these only tune the allocator.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+    }
+}
+
 /// glibc keeps freed memory for itself, which would leave an idle worker as large as its busiest moment.
 pub fn return_free_memory() {
     #[cfg(target_env = "gnu")]
