@@ -1,6 +1,7 @@
-//! Reaching a controller: the one that is named, else the profile's `posel serve`, else one in this process.
+//! Reaching a controller: the one that is named or logged in to, else the profile's `posel serve`, else one in this process.
 
 mod daemon;
+pub mod remote;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ use tonic::transport::{Channel, Endpoint};
 use tower::util::BoxCloneSyncService;
 use tower::{Service, ServiceExt};
 
+use self::remote::Remote;
 use crate::error::{Error, Result, root_cause};
 use crate::keyboard;
 use crate::render::screen;
@@ -33,7 +35,7 @@ pub struct Options {
     /// The profile to use, in place of the default one
     #[arg(short, long, global = true, env = "POSEL_PROFILE", value_name = "NAME")]
     pub profile: Option<String>,
-    /// The controller to use, as unix:PATH [default: the profile's `posel serve`, else a built-in one]
+    /// The controller to use, as https://HOST:PORT or unix:PATH [default: the one logged in to, else the profile's `posel serve`, else a built-in one]
     #[arg(long, global = true, env = "POSEL_CONTROLLER", value_name = "URL")]
     pub controller: Option<String>,
     /// An Ansible inventory, or hosts with commas (`web1,web2,`), in place of the profile's; repeatable
@@ -87,11 +89,21 @@ impl Context {
         let entry = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Bytes::from([name.as_bytes(), b"=", value.as_bytes()].concat())
         };
+        // Another machine has no use for this one's directory and variables, and must not be sent them.
+        let here = !self.is_remote();
         Caller {
-            directory: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
-            environment: std::env::vars_os().map(entry).collect(),
+            directory: std::env::current_dir().ok().filter(|_| here).unwrap_or_default().to_string_lossy().into_owned(),
+            environment: std::env::vars_os().filter(|_| here).map(entry).collect(),
             interactive: keyboard::is_attended(),
             inventory: self.options.inventory.iter().map(|source| absolute_if_path(source)).collect(),
+        }
+    }
+
+    /// Whether commands go to a controller over the network.
+    pub fn is_remote(&self) -> bool {
+        match self.options.controller.as_deref().filter(|url| !url.is_empty()) {
+            Some(url) => !url.starts_with("unix:"),
+            None => self.profile().and_then(|profile| Remote::saved(&profile)).is_ok_and(|saved| saved.is_some()),
         }
     }
 
@@ -103,12 +115,15 @@ impl Context {
 
     async fn running_controller(&self) -> Result<Option<Client>> {
         let Some(url) = self.options.controller.as_deref().filter(|url| !url.is_empty()) else {
+            if let Some(remote) = Remote::saved(&self.profile()?)? {
+                return remote.connect().await.map(Some);
+            }
             let socket = self.profile()?.socket_path();
             // A socket that refuses was left by a controller that was killed.
             return Ok(if socket.exists() { connect_unix(socket).await.ok().map(client_over) } else { None });
         };
         let Some(path) = url.strip_prefix("unix://").or_else(|| url.strip_prefix("unix:")) else {
-            return Err(Error::Usage(format!("`{url}` is not a controller's address: write unix:PATH")));
+            return Remote::at(url, &self.profile()?)?.connect().await.map(Some);
         };
         let channel = connect_unix(path.into())
             .await
@@ -130,12 +145,14 @@ async fn connect_unix(path: PathBuf) -> Result<Channel, tonic::transport::Error>
         let path = path.clone();
         async move { UnixStream::connect(path).await.map(TokioIo::new) }
     });
+    endpoint().connect_with_connector(connector).await
+}
+
+fn endpoint() -> Endpoint {
     // The connection's window is the larger, so that a stream that nobody reads cannot hold up a cancel.
     Endpoint::from_static("http://posel")
         .initial_stream_window_size(WINDOW_BYTES / 4)
         .initial_connection_window_size(WINDOW_BYTES)
-        .connect_with_connector(connector)
-        .await
 }
 
 fn client_over<S>(service: S) -> Client

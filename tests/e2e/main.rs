@@ -30,4 +30,5 @@ mod secrets;
 mod sessions;
 mod ssh;
 mod sudo;
+mod teams;
 mod terminal;

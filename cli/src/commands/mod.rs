@@ -1,11 +1,13 @@
 //! The commands. Each has a file with its arguments, and a `run` that returns the exit status.
 
 mod approvals;
+mod audit;
 mod completions;
 mod config;
 mod cp;
 mod exec;
 mod jobs;
+mod login;
 mod profile;
 mod run;
 mod secrets;
@@ -47,8 +49,12 @@ pub enum Command {
     Serve(serve::Args),
     /// Join this machine to a controller, or look after those that have joined
     Worker(worker::Args),
-    /// Make tokens for a controller that listens on the network
+    /// Make, list and revoke tokens for a controller that listens on the network
     Token(token::Args),
+    /// Show who ran what, where and when
+    Audit(audit::Args),
+    /// Use a team's controller from this profile
+    Login(login::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -70,6 +76,8 @@ impl Command {
             Self::Serve(args) => args.run(context).await,
             Self::Worker(args) => args.run(context).await,
             Self::Token(args) => args.run(context).await,
+            Self::Audit(args) => args.run(context).await,
+            Self::Login(args) => args.run(context).await,
             Self::Completions(args) => args.run(),
         }
     }

@@ -76,7 +76,7 @@ fn set(profile: &Profile, name: &str) -> Result<u8> {
     Variables::check_name(name).map_err(Error::usage)?;
     // A broken file is reported before the value has been typed for nothing.
     variables(profile)?;
-    let value = if io::stdin().is_terminal() { typed(name)? } else { piped()? };
+    let value = read_value(name)?;
     if value.is_empty() {
         return Err(Error::usage("the value is empty, so nothing was stored"));
     }
@@ -89,6 +89,11 @@ fn set(profile: &Profile, name: &str) -> Result<u8> {
         screen::warning(&format!("{name} is too short to be masked in output"));
     }
     Ok(SUCCESS)
+}
+
+/// From the terminal without an echo, or from stdin.
+pub(super) fn read_value(name: &str) -> Result<String> {
+    if io::stdin().is_terminal() { typed(name) } else { piped() }
 }
 
 fn typed(name: &str) -> Result<String> {

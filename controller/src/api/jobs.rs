@@ -6,16 +6,18 @@ use serde_json::json;
 use super::{Principal, Stream, start};
 use crate::{
     Controller, RequestError,
-    jobs::{self, Job, Log},
+    guard::Confinement,
+    jobs::{self, Job, JobStatus, Log},
 };
 
 pub async fn list(
     controller: &Controller,
-    _principal: Principal,
+    principal: Principal,
     request: proto::ListJobsRequest,
 ) -> Result<proto::ListJobsResponse, RequestError> {
     let mut found =
         jobs::stored(controller, if request.all { JobFilter::AliveSince(0) } else { jobs::recent() }).await?;
+    found.retain(|job| principal.sees(&job.user));
     if !request.on.is_empty() {
         let targets = controller.inventory(&*controller.snapshot()?, &[]).await?.select(&request.on)?;
         let names: std::collections::HashSet<_> = targets.iter().map(|target| &target.name).collect();
@@ -26,10 +28,10 @@ pub async fn list(
 
 pub async fn read(
     controller: &Controller,
-    _principal: Principal,
+    principal: Principal,
     request: proto::ReadJobRequest,
 ) -> Result<Stream<proto::JobEvent>, RequestError> {
-    let job = on_one_target(controller, &request.job).await?;
+    let job = on_one_target(controller, &principal, &request.job).await?;
     let log = Log::open(controller, &job, if request.follow { Follow::Tree } else { Follow::None }, 0).await?;
     let output = stream::unfold(log, async |mut log| {
         // If the log breaks off, the state that follows says why.
@@ -50,27 +52,40 @@ pub async fn write(
     principal: Principal,
     request: proto::WriteJobRequest,
 ) -> Result<Done, RequestError> {
-    let job = on_one_target(controller, &request.job).await?;
+    let job = on_one_target(controller, &principal, &request.job).await?;
     let id = format!("{}@{}", job.id, job.target.name);
     let write = json!({ "action": "write", "session_id": id, "data": String::from_utf8_lossy(&request.data) });
     let close = json!({ "action": "close", "session_id": id });
     for arguments in [(!request.data.is_empty()).then_some(write), request.close.then_some(close)].iter().flatten() {
-        start::call_and_wait(controller, Principal { name: principal.name.clone() }, "process", arguments).await?;
+        start::call_and_wait(controller, principal.clone(), "process", arguments).await?;
     }
     Ok(Done {})
 }
 
 pub async fn kill(
     controller: &Controller,
-    _principal: Principal,
+    principal: Principal,
     request: proto::KillJobRequest,
 ) -> Result<proto::ListJobsResponse, RequestError> {
-    let killed = jobs::kill(controller, jobs::find(controller, &request.job).await?).await?;
+    let found = find(controller, &principal, &request.job).await?;
+    let confinement = Confinement::of(&principal.grant);
+    found.iter().try_for_each(|job| confinement.check(&job.target))?;
+    let killed = jobs::kill(controller, found).await?;
+    let dead: Vec<_> = killed.iter().filter(|job| job.status == JobStatus::Killed).collect();
+    if let Some(job) = dead.first() {
+        let targets = dead.iter().map(|job| job.target.name.clone()).collect();
+        controller.audit(&principal.name, "jobs kill", &format!("{} {}", job.id, job.command), targets).await?;
+    }
     Ok(proto::ListJobsResponse { jobs: killed.iter().map(summary).collect() })
 }
 
-async fn on_one_target(controller: &Controller, name: &str) -> Result<Job, RequestError> {
-    match <[Job; 1]>::try_from(jobs::find(controller, name).await?) {
+async fn find(controller: &Controller, principal: &Principal, name: &str) -> Result<Vec<Job>, RequestError> {
+    let found = jobs::find(controller, name).await?;
+    principal.require(found.iter().all(|job| principal.sees(&job.user)), "use other people's jobs").map(|()| found)
+}
+
+async fn on_one_target(controller: &Controller, principal: &Principal, name: &str) -> Result<Job, RequestError> {
+    match <[Job; 1]>::try_from(find(controller, principal, name).await?) {
         Ok([job]) => Ok(job),
         Err(all) => {
             let example = all.first().map(|job| format!("{}@{}", job.id, job.target.name)).unwrap_or_default();

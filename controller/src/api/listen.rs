@@ -10,10 +10,10 @@ use tokio::{
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Status, body::Body, codegen::http, server::NamedService};
+use tonic::{body::Body, codegen::http, server::NamedService};
 use tower::ServiceExt;
 
-use super::{ServeError, serve::server, workers};
+use super::{ServeError, access, serve::server, workers};
 use crate::{Controller, fleet, join::Roster};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -53,12 +53,13 @@ impl Listener {
 
     pub async fn serve(self) -> Result<(), tonic::transport::Error> {
         let enrolment = workers::enrolment(&self.controller, self.authority.clone());
+        let controller = self.controller.clone();
         let route = tower::service_fn(move |request: http::Request<Body>| {
-            let enrolment = enrolment.clone();
+            let (enrolment, controller) = (enrolment.clone(), controller.clone());
             async move {
                 match request.uri().path().split('/').nth(1) {
                     Some(workers::Enrolment::NAME) => enrolment.oneshot(request).await,
-                    _ => Ok(Status::unauthenticated("this port takes only workers").into_http()),
+                    _ => Ok(access::serve_remote(controller, request).await),
                 }
             }
         });

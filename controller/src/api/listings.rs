@@ -8,17 +8,28 @@ use super::{Principal, given};
 use crate::{
     Controller, RequestError,
     fleet::{self, Unattended},
+    guard::Confinement,
+    journal::Role,
     tools::Toolbox,
 };
 
 pub async fn targets(
     controller: &Controller,
-    _principal: Principal,
+    principal: Principal,
     request: proto::ListTargetsRequest,
 ) -> Result<proto::ListTargetsResponse, RequestError> {
     let snapshot = controller.snapshot()?;
-    let inventory = controller.inventory(&snapshot, &request.caller.unwrap_or_default().inventory).await?;
-    let targets = if request.on.is_empty() { inventory.list()? } else { inventory.select(&request.on)? };
+    let sources = request.caller.unwrap_or_default().inventory;
+    principal.check_inventory(&sources)?;
+    principal.require(!request.check || principal.grant.role >= Role::Operator, "connect to targets")?;
+    let inventory = controller.inventory(&snapshot, &sources).await?;
+    let confinement = Confinement::of(&principal.grant);
+    let targets = match request.on.as_str() {
+        "" => {
+            confinement.confine(inventory.list()?.into_iter().filter(|target| confinement.permits(target)).collect())?
+        }
+        on => confinement.select(&inventory, on)?,
+    };
     let operator: Arc<dyn Operator> = Arc::new(Unattended);
     let mask = |(name, value): (&String, &String)| (name.clone(), snapshot.masker.mask(value).into_owned());
     let summarise = async |target: &Arc<Target>| proto::TargetSummary {
@@ -64,10 +75,14 @@ async fn check(
 
 pub async fn tools(
     controller: &Controller,
-    _principal: Principal,
+    principal: Principal,
     request: proto::ListToolsRequest,
 ) -> Result<proto::ListToolsResponse, RequestError> {
-    let toolbox = Toolbox::resolve(controller.snapshot()?.config(), given(request.toolsets).as_deref())?;
+    let toolbox = Toolbox::resolve(
+        controller.snapshot()?.config(),
+        given(request.toolsets).as_deref(),
+        principal.grant.toolsets.as_deref(),
+    )?;
     let tools = toolbox.tools.into_iter().map(|tool| proto::ToolSummary {
         name: tool.definition.name().to_owned(),
         toolset: tool.definition.toolset().to_owned(),

@@ -1,5 +1,7 @@
 //! The `Controller` gRPC service. Each call is handed to the file for its subject, which converts at the edge.
 
+mod access;
+mod audit;
 mod events;
 mod jobs;
 mod listen;
@@ -8,12 +10,14 @@ mod serve;
 mod sessions;
 mod start;
 mod streams;
+mod tokens;
 mod workers;
 
 use futures::stream::BoxStream;
 use posel_proto::{self as proto, MAX_MESSAGE_BYTES, controller_server::ControllerServer};
 use tonic::{Request, Response, Status, Streaming};
 
+use self::access::Principal;
 pub use self::serve::{ServeError, ServeOptions};
 use crate::{Controller, RequestError};
 
@@ -23,45 +27,42 @@ pub type Embedded = ControllerServer<Api>;
 type Reply<T> = Result<Response<T>, Status>;
 type Stream<T> = BoxStream<'static, Result<T, Status>>;
 
+/// The service, as one caller has it.
 #[derive(Clone)]
 pub struct Api {
     controller: Controller,
-}
-
-/// Whoever makes a request.
-pub struct Principal {
-    pub name: String,
+    principal: Principal,
 }
 
 impl Controller {
     pub fn embedded(&self) -> Embedded {
-        ControllerServer::new(Api { controller: self.clone() }).max_decoding_message_size(MAX_MESSAGE_BYTES)
+        Api { controller: self.clone(), principal: Principal::owner() }.into_service()
     }
 }
 
 impl Api {
+    fn into_service(self) -> ControllerServer<Self> {
+        ControllerServer::new(self).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
     async fn handle<T, R>(
         &self,
         request: Request<T>,
         handler: impl AsyncFnOnce(&Controller, Principal, T) -> Result<R, RequestError>,
     ) -> Reply<R> {
-        let name = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-        let name = name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-        match handler(&self.controller, Principal { name }, request.into_inner()).await {
-            Ok(reply) => Ok(Response::new(reply)),
-            Err(error) => Err(self.status(&error)),
-        }
+        let reply = handler(&self.controller, self.principal.clone(), request.into_inner()).await;
+        reply.map(Response::new).map_err(|error| status(&self.controller, &error))
     }
+}
 
-    fn status(&self, error: &RequestError) -> Status {
-        let message = self.controller.masker().mask(&error.to_string()).into_owned();
-        match error {
-            RequestError::Invalid(_) => Status::invalid_argument(message),
-            RequestError::NotFound(_) => Status::not_found(message),
-            RequestError::Denied(_) => Status::permission_denied(message),
-            RequestError::Configuration(_) => Status::failed_precondition(message),
-            RequestError::Unavailable(_) => Status::unavailable(message),
-        }
+fn status(controller: &Controller, error: &RequestError) -> Status {
+    let message = controller.masker().mask(&error.to_string()).into_owned();
+    match error {
+        RequestError::Invalid(_) => Status::invalid_argument(message),
+        RequestError::NotFound(_) => Status::not_found(message),
+        RequestError::Denied(_) => Status::permission_denied(message),
+        RequestError::Configuration(_) => Status::failed_precondition(message),
+        RequestError::Unavailable(_) => Status::unavailable(message),
     }
 }
 
@@ -71,6 +72,7 @@ impl proto::controller_server::Controller for Api {
     type ExecStream = Stream<proto::Event>;
     type CallToolStream = Stream<proto::Event>;
     type AttachStream = Stream<proto::Event>;
+    type ReadAuditStream = Stream<proto::AuditRecord>;
     type ReadJobStream = Stream<proto::JobEvent>;
 
     async fn run(&self, request: Request<proto::RunRequest>) -> Reply<Self::RunStream> {
@@ -130,6 +132,26 @@ impl proto::controller_server::Controller for Api {
 
     async fn kill_job(&self, request: Request<proto::KillJobRequest>) -> Reply<proto::ListJobsResponse> {
         self.handle(request, jobs::kill).await
+    }
+
+    async fn identify(&self, request: Request<proto::IdentifyRequest>) -> Reply<proto::AccessToken> {
+        self.handle(request, tokens::identify).await
+    }
+
+    async fn create_token(&self, request: Request<proto::CreateTokenRequest>) -> Reply<proto::AccessToken> {
+        self.handle(request, tokens::create).await
+    }
+
+    async fn list_tokens(&self, request: Request<proto::ListTokensRequest>) -> Reply<proto::ListTokensResponse> {
+        self.handle(request, tokens::list).await
+    }
+
+    async fn revoke_token(&self, request: Request<proto::RevokeTokenRequest>) -> Reply<proto::Done> {
+        self.handle(request, tokens::revoke).await
+    }
+
+    async fn read_audit(&self, request: Request<proto::ReadAuditRequest>) -> Reply<Self::ReadAuditStream> {
+        self.handle(request, audit::read).await
     }
 
     async fn list_targets(&self, request: Request<proto::ListTargetsRequest>) -> Reply<proto::ListTargetsResponse> {

@@ -12,9 +12,20 @@ use crate::{
     tools::{Builtin, Exec, Program},
 };
 
-pub fn client(principal: Principal, caller: Option<proto::Caller>) -> Client {
+pub fn client(principal: &Principal, caller: Option<proto::Caller>) -> Result<Client, RequestError> {
     let proto::Caller { directory, environment, interactive, inventory } = caller.unwrap_or_default();
-    Client { user: principal.name, directory, environment, interactive, inventory }
+    principal.check_inventory(&inventory)?;
+    // They describe another machine, unless the caller came through the profile's socket.
+    let (directory, environment) =
+        if principal.token.is_none() { (directory, environment) } else { Default::default() };
+    Ok(Client {
+        user: principal.name.clone(),
+        grant: principal.grant.clone(),
+        directory,
+        environment,
+        interactive,
+        inventory,
+    })
 }
 
 pub async fn run(
@@ -23,7 +34,7 @@ pub async fn run(
     request: proto::RunRequest,
 ) -> Result<Stream<proto::Event>, RequestError> {
     let resumed = match &request.resume {
-        Some(Resume::Session(id)) => Some(controller.find_session(id).await?),
+        Some(Resume::Session(id)) => Some(principal.session(controller, id).await?),
         Some(Resume::Latest(true)) => Some(controller.latest_session(&principal.name).await?),
         _ if request.task.trim().is_empty() => return Err(RequestError::Invalid("the task is empty".to_owned())),
         _ => None,
@@ -41,7 +52,7 @@ pub async fn run(
         read_only: request.read_only,
         detached: request.detach,
     };
-    let mut client = client(principal, request.caller);
+    let mut client = client(&principal, request.caller)?;
     client.interactive &= !request.detach;
     let opened = match resumed {
         Some(row) => controller.resume_session(&row.id, client, amendments, false).await?,
@@ -56,11 +67,11 @@ pub async fn exec(
     principal: Principal,
     request: proto::ExecRequest,
 ) -> Result<Stream<proto::Event>, RequestError> {
-    let mut client = client(principal, request.caller.clone());
+    let mut client = client(&principal, request.caller.clone())?;
     let mut amendments = Amendments { on: given(request.on.clone()), ..Amendments::default() };
     let mut exec = request.program.clone().map(|program| exec_from(program, &request));
     if !request.retry.is_empty() {
-        let (earlier, targets, inventory) = unfinished(controller, &request).await?;
+        let (earlier, targets, inventory) = unfinished(controller, &principal, &request).await?;
         exec = Some(match exec {
             Some(other) => other.paced_as(earlier),
             None => exec_from(exec_request::Program::Command(String::new()), &request).repeating(earlier),
@@ -92,7 +103,7 @@ pub async fn call_tool(
 ) -> Result<Stream<proto::Event>, RequestError> {
     let amendments = Amendments { on: given(request.on), ..Amendments::default() };
     let opened =
-        open_tool_call(controller, client(principal, request.caller), amendments, &request.tool, request.arguments);
+        open_tool_call(controller, client(&principal, request.caller)?, amendments, &request.tool, request.arguments);
     Ok(streams::run(opened.await?))
 }
 
@@ -115,7 +126,7 @@ pub async fn call_and_wait(
     arguments: &serde_json::Value,
 ) -> Result<(), RequestError> {
     let opened =
-        open_tool_call(controller, client(principal, None), Amendments::default(), tool, arguments.to_string());
+        open_tool_call(controller, client(&principal, None)?, Amendments::default(), tool, arguments.to_string());
     let last = streams::run(opened.await?).fold(None, async |_, event| event.ok()).await;
     match last.and_then(|event| event.kind) {
         Some(proto::event::Kind::End(end)) if end.status() != proto::Status::Completed => {
@@ -167,8 +178,12 @@ fn exec_from(program: exec_request::Program, request: &proto::ExecRequest) -> Ex
 type Unfinished = (Exec, Vec<std::sync::Arc<posel_inventory::Target>>, Vec<String>);
 
 /// The `exec` that is to be retried, the targets on which it did not work, and the inventory that it used.
-async fn unfinished(controller: &Controller, request: &proto::ExecRequest) -> Result<Unfinished, RequestError> {
-    let row = controller.find_session(&request.retry).await?;
+async fn unfinished(
+    controller: &Controller,
+    principal: &Principal,
+    request: &proto::ExecRequest,
+) -> Result<Unfinished, RequestError> {
+    let row = principal.session(controller, &request.retry).await?;
     let (id, view) = (&row.id, View::load(&controller.store, &row.id).await?);
     let invalid = |why: &str| RequestError::Invalid(format!("session {id} {why}"));
     let call = view.call_from(CallOrigin::Operator).filter(|_| view.setup.kind == Kind::Exec);

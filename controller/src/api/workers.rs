@@ -6,7 +6,7 @@ use posel_pki::Authority;
 use posel_proto::{self as proto, enrolment_server::EnrolmentServer};
 use tonic::{Request, Response, Status};
 
-use super::{Api, Principal, Reply};
+use super::{Principal, Reply, status};
 use crate::{Controller, RequestError, join::Roster};
 
 /// Anybody who can reach the port can send one.
@@ -16,10 +16,12 @@ pub(super) type Enrolment = EnrolmentServer<Enroller>;
 
 pub(super) async fn create_token(
     controller: &Controller,
-    _: Principal,
+    principal: Principal,
     request: proto::CreateJoinTokenRequest,
 ) -> Result<proto::JoinToken, RequestError> {
-    Roster(controller).create_token(request).await
+    let names = format!("--worker {}", request.names.join(" "));
+    let token = Roster(controller).create_token(request).await?;
+    controller.audit(&principal.name, "token create", &names, Vec::new()).await.map(|()| token)
 }
 
 pub(super) async fn list(
@@ -32,34 +34,37 @@ pub(super) async fn list(
 
 pub(super) async fn revoke(
     controller: &Controller,
-    _: Principal,
+    principal: Principal,
     request: proto::RevokeWorkerRequest,
 ) -> Result<proto::Done, RequestError> {
-    Roster(controller).revoke(&request.name).await.map(|()| proto::Done {})
+    Roster(controller).revoke(&request.name).await?;
+    controller.audit(&principal.name, "worker revoke", "", vec![request.name]).await.map(|()| proto::Done {})
 }
 
 pub(super) fn enrolment(controller: &Controller, authority: Arc<Authority>) -> Enrolment {
-    let enroller = Enroller { api: Api { controller: controller.clone() }, authority };
+    let enroller = Enroller { controller: controller.clone(), authority };
     Enrolment::new(enroller).max_decoding_message_size(MAX_ENROLMENT_BYTES)
 }
 
 pub(super) struct Enroller {
-    api: Api,
+    controller: Controller,
     authority: Arc<Authority>,
 }
 
 #[tonic::async_trait]
 impl proto::enrolment_server::Enrolment for Enroller {
     async fn enrol(&self, request: Request<proto::EnrolRequest>) -> Reply<proto::Enrolled> {
-        let enrolled = Roster(&self.api.controller).enrol(&self.authority, request.into_inner()).await;
+        let enrolled = Roster(&self.controller).enrol(&self.authority, request.into_inner()).await;
         let certificate_pem = enrolled
-            .map_err(|error| self.api.status(&error))?
+            .map_err(|error| status(&self.controller, &error))?
             .ok_or_else(|| Status::unauthenticated("the token has expired, or is not a join token"))?;
         Ok(Response::new(proto::Enrolled { certificate_pem }))
     }
 
     async fn renew(&self, request: Request<proto::RenewRequest>) -> Reply<proto::Enrolled> {
-        let renewed = Roster(&self.api.controller).renew(&self.authority, request.into_inner()).await;
-        Ok(Response::new(proto::Enrolled { certificate_pem: renewed.map_err(|error| self.api.status(&error))? }))
+        let renewed = Roster(&self.controller).renew(&self.authority, request.into_inner()).await;
+        Ok(Response::new(proto::Enrolled {
+            certificate_pem: renewed.map_err(|error| status(&self.controller, &error))?,
+        }))
     }
 }

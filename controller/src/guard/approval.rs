@@ -1,7 +1,7 @@
 //! Whether a call may run. The first of these that applies decides:
 //!
 //! ```text
-//! a deny rule, or a mask about to be written ──▶ refused
+//! a token's limit, a deny rule, or a mask ─────▶ refused
 //! the operator's own call ─────────────────────▶ runs
 //! `--read-only`, and not known to be so ───────▶ refused
 //! `--yes`, or approvals are off ───────────────▶ runs
@@ -15,7 +15,7 @@ use posel_config::ApprovalMode;
 use posel_guard::{Effect, Risk};
 use posel_inventory::Target;
 
-use super::{consent, rules::Rules, subject::Subject};
+use super::{consent, limits, rules::Rules, subject::Subject};
 use crate::{
     door::Request,
     journal::CallOrigin,
@@ -35,6 +35,7 @@ pub struct Admission {
 pub async fn admit(session: &Arc<Session>, request: &Request, plan: &Plan) -> Result<Admission, ToolError> {
     let rules = Rules::in_force(session, &plan.action)?;
     let mut subject = Subject::new(session, request, plan);
+    limits::enforce(&subject)?;
     refuse_mask(session, &subject)?;
     refuse_denied(&rules, &subject)?;
     let by_agent = matches!(request.origin, CallOrigin::Model { .. });
@@ -43,6 +44,7 @@ pub async fn admit(session: &Arc<Session>, request: &Request, plan: &Plan) -> Re
     }
 
     let blanket = match session.config().approvals.mode {
+        _ if session.setup.grant.no_self_approval => None,
         _ if !by_agent => Some(None),
         _ if session.setup.yes => Some(Some("--yes")),
         ApprovalMode::Off => Some(Some("approvals.mode")),

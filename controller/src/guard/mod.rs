@@ -2,6 +2,7 @@
 
 mod approval;
 mod consent;
+mod limits;
 mod rules;
 mod secrets;
 mod subject;
@@ -9,6 +10,7 @@ mod sudo;
 
 pub use self::{
     approval::{Admission, admit},
+    limits::Confinement,
     secrets::{briefing, masker, secrets_for, withheld_variables, without_secrets},
     sudo::{prompt_window, sudo_password},
 };

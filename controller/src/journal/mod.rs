@@ -7,6 +7,7 @@
 mod allowance;
 mod event;
 mod feed;
+mod grant;
 mod output;
 mod references;
 mod report;
@@ -25,6 +26,7 @@ pub use self::{
     allowance::{Allowance, Allowances},
     event::*,
     feed::{Item, Live, LiveOutput, Outlet, Subscription},
+    grant::{Grant, Role},
     output::Output,
     references::{conceal, conceal_target, reveal, reveal_target},
     report::{Outcome, Report, ShellState},
@@ -105,6 +107,8 @@ impl Journal {
             Ok(body) => state.pending.push(Write::Event { position, body }),
             Err(error) => self.fail(JournalError::Store(format!("an event cannot be stored: {error}"))),
         }
+        let audited = crate::audit::of_entry(&self.lease.session, &state.view, &entry, &self.masker);
+        state.pending.extend(audited);
         state.view.apply(entry.clone());
         state.feed.publish(&Item::Entry(entry));
         self.recorded.notify_one();

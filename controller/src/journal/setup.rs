@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{Grant, is_default};
 
 /// What a session was started with.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -9,6 +9,7 @@ pub struct Setup {
     pub kind: Kind,
     pub title: String,
     pub user: String,
+    pub grant: Grant,
     /// The host name of the machine that is this session's `local`.
     pub machine: String,
     /// Where `local` starts.

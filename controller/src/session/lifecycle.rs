@@ -14,8 +14,8 @@ use crate::{
     door::{self, Request},
     fleet, guard,
     journal::{
-        Actor, CallOrigin, Ending, Event, Journal, JournalError, Kind, Setup, Status, Subscription, View, now_ms,
-        reveal,
+        Actor, CallOrigin, Ending, Event, Grant, Journal, JournalError, Kind, Setup, Status, Subscription, View,
+        now_ms, reveal,
     },
     snapshot::Snapshot,
     tools::{Toolbox, excerpt},
@@ -27,6 +27,7 @@ const TITLE_BYTES: usize = 200;
 #[derive(Default)]
 pub struct Client {
     pub user: String,
+    pub grant: Grant,
     pub directory: String,
     pub environment: Vec<Bytes>,
     pub interactive: bool,
@@ -70,7 +71,12 @@ impl Controller {
         let snapshot = self.snapshot()?;
         let title = excerpt::start(&snapshot.masker.mask(title), TITLE_BYTES);
         let setup = Setup { kind, title, machine: self.machine.clone(), ..Setup::default() };
-        let setup = Setup { user: client.user.clone(), directory: client.directory.clone(), ..setup };
+        let setup = Setup {
+            user: client.user.clone(),
+            grant: client.grant.clone(),
+            directory: client.directory.clone(),
+            ..setup
+        };
         let mut id = [0; 6];
         getrandom::fill(&mut id).map_err(|error| RequestError::Unavailable(format!("no randomness: {error}")))?;
         let plan = self.check(snapshot, setup, &client, amendments, true).await?;
@@ -90,6 +96,12 @@ impl Controller {
         let mut setup = view.setup.clone();
         if setup.kind != Kind::Agent && amendments.task.is_some() {
             return Err(RequestError::Invalid(format!("session {id} has no agent to give a task to")));
+        }
+        // Its user goes on with the token that they have now. Nobody else lifts its limits.
+        if setup.user == client.user && !to_cancel {
+            setup.grant = client.grant.clone();
+        } else if !to_cancel && !client.grant.is_admin() {
+            return Err(RequestError::Denied("this token may not resume other people's sessions".to_owned()));
         }
         // What was allowed for one task is not allowed for the next.
         if view.ending.is_some() && amendments.task.is_some() {
@@ -131,12 +143,18 @@ impl Controller {
         setup.read_only |= amendments.read_only;
         setup.detached = amendments.detached;
 
+        if (setup.grant.no_yes || setup.grant.no_self_approval) && (setup.yes || !setup.allow.is_empty()) {
+            return Err(RequestError::Denied("this token may not use --yes or --allow".to_owned()));
+        }
+
         let inventory = self.inventory(&snapshot, &setup.inventory).await?;
-        let scope = amendments.on.map(|on| inventory.select(&on)).transpose()?.or(amendments.targets);
+        let confinement = guard::Confinement::of(&setup.grant);
+        let selected = amendments.on.map(|on| confinement.select(&inventory, &on));
+        let scope = selected.or_else(|| amendments.targets.map(|targets| confinement.confine(targets))).transpose()?;
         if let Some(scope) = &scope {
             setup.scope = Some(scope.iter().map(|target| target.name.clone()).collect());
         }
-        let toolbox = Toolbox::resolve(snapshot.config(), setup.toolsets.as_deref())?;
+        let toolbox = Toolbox::resolve(snapshot.config(), setup.toolsets.as_deref(), setup.grant.toolsets.as_deref())?;
         let agent = (setup.kind == Kind::Agent && needs_model).then(|| Agent::new(&snapshot, &setup)).transpose()?;
         if let Some(agent) = &agent {
             agent.model_name().clone_into(&mut setup.model_name);

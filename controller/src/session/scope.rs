@@ -8,6 +8,7 @@ use posel_inventory::{Origin, Target, fold_names};
 use super::Session;
 use crate::{
     RequestError,
+    guard::Confinement,
     journal::{Actor, Event, Kind, conceal_target, reveal_target},
 };
 
@@ -16,7 +17,9 @@ impl Session {
     pub fn select(&self, on: Option<&str>) -> Result<Vec<Arc<Target>>, RequestError> {
         let on = on.map(str::trim).filter(|on| !on.is_empty());
         let (Some(scope), on) = (&self.setup.scope, on) else { return self.select_unscoped(on) };
-        let Some(on) = on.filter(|on| *on != "all") else { return Ok(self.recorded_targets(scope)) };
+        let Some(on) = on.filter(|on| *on != "all") else {
+            return self.confinement().confine(self.recorded_targets(scope));
+        };
 
         let allowed: HashSet<&str> = scope.iter().map(String::as_str).collect();
         let (inside, outside): (Vec<_>, Vec<_>) =
@@ -28,13 +31,17 @@ impl Session {
                 fold_names(&scope.iter().map(String::as_str).collect::<Vec<_>>()),
             )));
         }
-        Ok(self.recorded_targets(inside.iter().map(|target| &target.name)))
+        self.confinement().confine(self.recorded_targets(inside.iter().map(|target| &target.name)))
+    }
+
+    fn confinement(&self) -> Confinement<'_> {
+        Confinement::of(&self.setup.grant)
     }
 
     fn select_unscoped(&self, on: Option<&str>) -> Result<Vec<Arc<Target>>, RequestError> {
         let default = self.inventory.default_target();
-        let Some(on) = on.filter(|on| *on != default.name) else { return Ok(vec![default]) };
-        let targets = self.inventory.select(on)?;
+        let Some(on) = on.filter(|on| *on != default.name) else { return self.confinement().confine(vec![default]) };
+        let targets = self.confinement().select(&self.inventory, on)?;
         // Whoever points `terminal` at a container or another host means to keep the agent off this one.
         let escapes = default.origin != Origin::Local && targets.iter().any(|target| target.origin == Origin::Local);
         if escapes && self.setup.kind == Kind::Agent {
@@ -51,7 +58,9 @@ impl Session {
         let default = self.inventory.default_target();
         let listed = self.inventory.list()?.into_iter();
         let others = listed.filter(|target| matches!(target.origin, Origin::Inventory | Origin::Joined));
-        Ok([default.clone()].into_iter().chain(others.filter(|target| target.name != default.name)).collect())
+        let all = [default.clone()].into_iter().chain(others.filter(|target| target.name != default.name));
+        let confinement = self.confinement();
+        Ok(all.filter(|target| confinement.permits(target)).collect())
     }
 
     /// Journals those of `targets` that are new or have changed.

@@ -25,6 +25,10 @@ const WORKER_DAYS: u32 = 30;
 pub struct Pin(pub(crate) [u8; 32]);
 
 impl Pin {
+    pub fn of_pem(certificate: &str) -> Result<Self, PkiError> {
+        Ok(Self::of(&crate::key::parse_certificate(certificate)?))
+    }
+
     pub(crate) fn of(certificate: &[u8]) -> Self {
         Self(Sha256::digest(certificate).into())
     }

@@ -1,4 +1,4 @@
-use crate::{JobRow, OutputRow, SessionRow, Store, StoreError};
+use crate::{AuditKey, AuditRow, JobRow, OutputRow, SessionRow, Store, StoreError};
 
 /// The right to append to a session, until somebody takes it.
 #[derive(Debug, Clone)]
@@ -22,6 +22,8 @@ pub enum Write {
     Event { position: u64, body: String },
     Output(OutputRow),
     Job(JobRow),
+    Audit(AuditRow),
+    AuditEnd { key: AuditKey, results: String },
 }
 
 impl Store {
@@ -54,6 +56,8 @@ impl Store {
                         .await?;
                 }
                 Write::Output(row) => row.insert(&lease.session, connection).await?,
+                Write::Audit(row) => row.insert(connection).await?,
+                Write::AuditEnd { key, results } => key.complete(results, connection).await?,
                 Write::Job(row) => row.upsert(connection).await?,
             }
         }

@@ -2,22 +2,26 @@
 //!
 //! Bodies are opaque here: what an event or a job means is the controller's business.
 
+mod audit;
 mod error;
 mod jobs;
 mod journal;
 mod open;
 mod outputs;
 mod sessions;
+mod tokens;
 mod workers;
 
 use sqlx::{Any, AnyPool, Transaction};
 use tokio::sync::{Mutex, MutexGuard};
 
+pub use audit::{AuditFilter, AuditKey, AuditRow};
 pub use error::StoreError;
 pub use jobs::{JobFilter, JobRow};
 pub use journal::{Lease, Write};
 pub use outputs::OutputRow;
 pub use sessions::SessionRow;
+pub use tokens::TokenRow;
 pub use workers::{AuthorityRow, JoinTokenRow, WorkerRow};
 
 pub struct Store {

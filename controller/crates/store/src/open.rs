@@ -13,7 +13,11 @@ use tokio::sync::Mutex;
 use crate::{Store, StoreError, error::cause};
 
 /// Element `n` takes a database from format `n` to `n + 1`. A released element never changes.
-const MIGRATIONS: &[&[&str]] = &[&[include_str!("../schema/sessions.sql"), include_str!("../schema/workers.sql")]];
+const MIGRATIONS: &[&[&str]] = &[&[
+    include_str!("../schema/sessions.sql"),
+    include_str!("../schema/access.sql"),
+    include_str!("../schema/workers.sql"),
+]];
 const FORMAT: i64 = MIGRATIONS.len() as i64;
 
 /// FULL, because a command starts on the strength of a commit: it must survive a power cut too.
