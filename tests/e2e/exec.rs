@@ -163,7 +163,7 @@ fn a_terminal_gets_typed_input_and_no_escape_sequences() {
     terminal.wait_for("name?");
     terminal.send("Eva\r");
     assert_eq!(terminal.wait(), 0);
-    assert_contains(terminal.screen(), "hi Eva");
+    assert_eq!(terminal.screen().trim(), "name?\nEva\nhi Eva");
     assert!(!terminal.transcript().contains('\x1b'), "{:?}", terminal.transcript());
 }
 

@@ -24,10 +24,12 @@ fn output_for(channel: Channel) -> &'static Output {
 pub struct Pipe {
     stdout: Cleaner,
     stderr: Cleaner,
+    pub is_used: bool,
 }
 
 impl Pipe {
     pub fn write(&mut self, channel: Channel, data: &[u8]) -> Result<()> {
+        self.is_used = true;
         let output = output_for(channel);
         let cleaner = if channel == Channel::Stdout { &mut self.stdout } else { &mut self.stderr };
         if output.is_terminal { output.write(cleaner.push(data).as_bytes()) } else { output.write(data) }

@@ -103,7 +103,8 @@ impl Fleet {
         match self.layout {
             Layout::Json => json::print(&json::target_result(result)),
             Layout::Prefixed => self.prefixed.finish(&result.target),
-            Layout::Folded if self.is_pipe() => {
+            // The stored output is for whoever did not see it come, as after a resume.
+            Layout::Folded if self.is_pipe() && !self.pipe.is_used => {
                 self.pipe.write(Channel::Stdout, &result.stdout)?;
                 self.pipe.write(Channel::Stderr, &result.stderr)
             }
