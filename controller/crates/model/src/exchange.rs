@@ -64,8 +64,14 @@ async fn send(endpoint: &Endpoint, request: Vec<u8>) -> Result<Response, Failure
     let response = match timeout(endpoint.stall_timeout, sent).await {
         Err(_) => return Err((&Broken::Stalled(endpoint.stall_timeout)).into()),
         Ok(Err(error)) => {
-            let what = if error.is_connect() { "is unreachable" } else { "gave no valid answer" };
-            return Err(Failure::passing(format!("{what}: {}", root_cause(&error))));
+            let cause = root_cause(&error);
+            return Err(match error.is_connect() {
+                true if cause.contains("certificate") => {
+                    Failure::lasting(format!("is not trusted (name its CA in SSL_CERT_FILE): {cause}"))
+                }
+                true => Failure::passing(format!("is unreachable: {cause}")),
+                false => Failure::passing(format!("gave no valid answer: {cause}")),
+            });
         }
         Ok(Ok(response)) => response,
     };
