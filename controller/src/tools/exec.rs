@@ -124,7 +124,8 @@ impl Tool for Exec {
         let order = Order::new(&description, |_: &Target| Kind::Process(process.clone()));
         let order = Order { sudo: self.sudo, background: self.background, stdin, delivery, ..order };
         call.session.input.open(call.targets.len());
-        if self.needs_input && !self.rollout.dry_run && !call.resumed && !(stdin && has_input(&call.session).await) {
+        let awaits_input = self.needs_input && !self.rollout.dry_run && !call.resumed;
+        if awaits_input && !(stdin && has_input(&call.session).await) {
             return Err(ToolError::failed("the command read stdin, which is not stored: pipe it into the retry too"));
         }
 
