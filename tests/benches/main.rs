@@ -1,0 +1,36 @@
+//! Posel beside its peers, on one machine, one scripted model and one sshd. `tests/bench` runs it.
+//! Every result is checked before its time counts.
+
+#![allow(clippy::panic, clippy::unwrap_used, reason = "a wrong result must stop the benchmark")]
+
+mod agent;
+mod fleet;
+mod measure;
+mod peers;
+mod transfer;
+
+const SCENARIOS: &[(&str, fn())] = &[
+    ("step", agent::step),
+    ("ssh-step", agent::ssh_step),
+    ("read-step", agent::read_step),
+    ("start", agent::start),
+    ("long-session", agent::long_session),
+    ("fan-out", fleet::warm),
+    ("cold-fan-out", fleet::cold),
+    ("joined", fleet::joined),
+    ("output", transfer::local_output),
+    ("ssh-output", transfer::ssh_output),
+    ("copy", transfer::copy),
+    ("delayed-link", transfer::delayed_link),
+    ("search-files", transfer::search_files),
+];
+
+fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).collect();
+    let names: Vec<_> = SCENARIOS.iter().map(|(name, _)| *name).collect();
+    assert!(chosen.iter().all(|name| names.contains(&name.as_str())), "the scenarios are: {}", names.join(" "));
+    for (name, scenario) in SCENARIOS.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(&(*name).into())) {
+        println!("\n{name}");
+        scenario();
+    }
+}
