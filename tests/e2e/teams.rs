@@ -97,9 +97,9 @@ fn every_call_of_every_service_is_denied_unless_a_role_allows_it() {
         let [viewer, operator, admin] = tokens.each_ref().map(|token| status(Some(token)) != Code::PermissionDenied);
         assert_eq!(admin, service == "Controller", "{path}");
         let administers = method.contains("Token") || method == "RevokeWorker";
-        assert!(!(operator && (administers || !admin)), "an operator can call {path}");
+        assert!(!operator || (admin && !administers), "an operator can call {path}");
         let reads = ["List", "Read", "Search", "Attach", "Identify"].iter().any(|verb| method.starts_with(verb));
-        assert!(!(viewer && (administers || !reads || !admin)), "a viewer can call {path}");
+        assert!(!viewer || (admin && reads && !administers), "a viewer can call {path}");
     }
 }
 
