@@ -4,6 +4,7 @@ use parking_lot::Mutex;
 use posel_backend::{Links, Settings};
 use posel_config::Profile;
 use posel_inventory::Inventory;
+use posel_mcp::Servers;
 use posel_store::Store;
 use tokio_util::task::TaskTracker;
 
@@ -38,7 +39,7 @@ impl Deref for Controller {
 
 impl Controller {
     pub async fn open(profile: Profile) -> Result<Self, RequestError> {
-        let snapshot = Arc::new(Snapshot::load(&profile)?);
+        let snapshot = Arc::new(Snapshot::load(&profile, &Servers::default())?);
         let store = Store::open(&profile.database_path()).await?;
         let links = Links::new(Settings {
             store_id: store.id().to_owned(),
@@ -61,6 +62,7 @@ impl Controller {
         for session in self.live.lock().values() {
             session.journal.fail(JournalError::Stopping);
         }
+        self.tasks.spawn(self.snapshot.lock().mcp.close());
         self.tasks.close();
         if tokio::time::timeout(CLOSE_DEADLINE, self.tasks.wait()).await.is_ok() {
             self.store.close().await;
@@ -71,7 +73,7 @@ impl Controller {
     pub(crate) fn snapshot(&self) -> Result<Arc<Snapshot>, RequestError> {
         let mut snapshot = self.snapshot.lock();
         if snapshot.is_stale() {
-            *snapshot = Arc::new(Snapshot::load(&self.profile)?);
+            *snapshot = Arc::new(Snapshot::load(&self.profile, &snapshot.mcp)?);
         }
         Ok(snapshot.clone())
     }

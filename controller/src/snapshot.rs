@@ -3,6 +3,7 @@ use std::sync::{Arc, OnceLock};
 use posel_config::{Config, Loaded, Profile};
 use posel_guard::Masker;
 use posel_inventory::Inventory;
+use posel_mcp::Servers;
 
 use crate::{RequestError, guard};
 
@@ -10,14 +11,18 @@ use crate::{RequestError, guard};
 pub struct Snapshot {
     pub loaded: Loaded,
     pub masker: Arc<Masker>,
+    pub mcp: Servers,
     /// Read on first use: a broken inventory must not stop `posel sessions list`.
     inventory: OnceLock<Inventory>,
 }
 
 impl Snapshot {
-    pub fn load(profile: &Profile) -> Result<Self, RequestError> {
+    /// Those of the `earlier` MCP servers whose settings are the same go on running.
+    pub fn load(profile: &Profile, earlier: &Servers) -> Result<Self, RequestError> {
         let loaded = Config::load(profile)?;
-        Ok(Self { masker: Arc::new(guard::masker(&loaded)), loaded, inventory: OnceLock::new() })
+        let masker = Arc::new(guard::masker(profile, &loaded));
+        let mcp = earlier.reconfigured(profile, &loaded.config, &masker);
+        Ok(Self { masker, mcp, loaded, inventory: OnceLock::new() })
     }
 
     pub fn config(&self) -> &Config {

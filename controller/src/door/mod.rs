@@ -10,6 +10,7 @@ use posel_guard::Masker;
 use posel_inventory::Target;
 use posel_store::Write;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 pub use self::bound::{bound, for_each_text};
 use crate::{
@@ -42,13 +43,15 @@ pub struct Call {
     /// How many bytes its result may have.
     pub limit: usize,
     pub operator: Arc<dyn Operator>,
+    /// Kill what this call runs. Cancelling the session implies it.
+    pub cancel: CancellationToken,
 }
 
 impl Call {
     /// For a look at the targets before a call is let through.
     pub fn ahead(session: &Arc<Session>, targets: &[Arc<Target>]) -> Self {
-        let (targets, operator) = (targets.to_vec(), session.operator());
-        Self { session: session.clone(), position: 0, targets, resumed: false, limit: usize::MAX, operator }
+        let (targets, operator, cancel) = (targets.to_vec(), session.operator(), session.cancel.clone());
+        Self { session: session.clone(), position: 0, targets, resumed: false, limit: usize::MAX, operator, cancel }
     }
 
     /// What `read_output` finds its whole result by.
@@ -59,6 +62,16 @@ impl Call {
 
 /// Takes a call as far as it has not come yet, and returns its result.
 pub async fn pass(session: &Arc<Session>, request: Request, limit: usize) -> Result<CallEnd, JournalError> {
+    pass_until(session, request, limit, session.cancel.clone()).await
+}
+
+/// [`pass`], for a call that can be cancelled alone.
+pub async fn pass_until(
+    session: &Arc<Session>,
+    request: Request,
+    limit: usize,
+    cancel: CancellationToken,
+) -> Result<CallEnd, JournalError> {
     let recorded = {
         let view = session.journal.view();
         let recorded = view.call_from(request.origin);
@@ -74,7 +87,8 @@ pub async fn pass(session: &Arc<Session>, request: Request, limit: usize) -> Res
         Some((position, targets, None)) => (position, session.revealed(targets), parse(session, &request)),
     };
 
-    let call = Call { session: session.clone(), position, targets, resumed, limit, operator: session.operator() };
+    let call =
+        Call { session: session.clone(), position, targets, resumed, limit, operator: session.operator(), cancel };
     let output = match tool {
         Ok(tool) => tool.run(&call).await,
         Err(error) => Err(error),

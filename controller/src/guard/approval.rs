@@ -86,7 +86,7 @@ fn refuse_denied(rules: &Rules, subject: &Subject) -> Result<(), ToolError> {
 
 /// The file tools have their own check, which knows what a file holds already.
 fn refuse_mask(session: &Session, subject: &Subject) -> Result<(), ToolError> {
-    let is_command = matches!(subject.plan.action, Action::Run { .. } | Action::Type { .. });
+    let is_command = matches!(subject.plan.action, Action::Run { .. } | Action::Type { .. } | Action::Mcp { .. });
     match session.masker().find_mask(&subject.text).filter(|_| is_command) {
         Some(mask) if subject.places().iter().any(|target| subject.judgement(target).risk != Risk::ReadOnly) => {
             Err(ToolError::failed(format!(

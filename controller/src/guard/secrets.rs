@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use posel_config::{BackendKind, Loaded, is_credential};
+use posel_config::{BackendKind, Loaded, Profile, is_credential};
 use posel_guard::Masker;
 use posel_inventory::Target;
 use posel_model::PROVIDER_KEY_VARIABLES;
@@ -28,7 +28,7 @@ pub fn withheld_variables(loaded: &Loaded) -> Vec<String> {
     reserved(loaded).into_iter().chain(secrets).chain(loaded.config.secrets.keys().cloned()).collect()
 }
 
-pub fn masker(loaded: &Loaded) -> Masker {
+pub fn masker(profile: &Profile, loaded: &Loaded) -> Masker {
     let Loaded { config, variables, .. } = loaded;
     let targets = config.targets.values().chain([&config.terminal]);
     let passed = targets.flat_map(|target| target.env_passthrough.iter().chain(&target.docker_forward_env));
@@ -36,7 +36,8 @@ pub fn masker(loaded: &Loaded) -> Masker {
     let in_force = names.filter_map(|name| variables.get(&name).map(|value| (name, value)));
     // A value in the file stays secret while the environment overrides it.
     let written = variables.secrets().map(|(name, value)| (name.to_owned(), value.to_owned()));
-    Masker::new(in_force.chain(written).chain(loaded.credentials()), config.security.redact_secrets)
+    let credentials = loaded.credentials().into_iter().chain(posel_mcp::stored_tokens(profile, config));
+    Masker::new(in_force.chain(written).chain(credentials), config.security.redact_secrets)
 }
 
 pub fn without_secrets(mut environment: Vec<Bytes>, loaded: &Loaded) -> Vec<Bytes> {

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use posel_config::TargetConfig;
 use posel_guard::{Judgement, Risk, SimpleCommand, Surroundings, judge_command, judge_input};
 use posel_inventory::{LOCAL, Origin, Target};
+use posel_mcp::Effect;
 
 use crate::{
     door::Request,
@@ -21,7 +22,7 @@ pub struct Subject<'a> {
     pub session: &'a Arc<Session>,
     pub request: &'a Request,
     pub plan: &'a Plan,
-    /// What a rule's `command` is matched against: the command, the input, or the paths.
+    /// What a rule's `command` is matched against: the command, the input, the paths, or an MCP call.
     pub text: String,
     preview: Option<Preview>,
     /// By starting directory, which most targets share. Nothing is judged until somebody needs it.
@@ -35,6 +36,7 @@ impl<'a> Subject<'a> {
             Action::Run { commands, .. } => commands.join("\n"),
             Action::Edit(edit) => edit.paths().join("\n"),
             Action::Type { text, .. } | Action::Change(text) | Action::Read { path: text, .. } => text.clone(),
+            Action::Mcp { name, arguments, .. } => format!("{name} {arguments}"),
             Action::Look | Action::Wait => String::new(),
         };
         Self { session, request, plan, text, preview: None, judgements: Mutex::default(), controller: OnceLock::new() }
@@ -68,7 +70,7 @@ impl<'a> Subject<'a> {
         let as_root = |sudo: bool| if sudo { " as root" } else { "" };
         match &self.plan.action {
             Action::Run { workdir: Some(workdir), .. } => format!("# in {workdir}\n{text}"),
-            Action::Run { .. } | Action::Change(_) => text.clone(),
+            Action::Run { .. } | Action::Mcp { .. } | Action::Change(_) => text.clone(),
             Action::Type { job_command, .. } => format!("# typed into: {job_command}\n{text}"),
             Action::Edit(edit) => {
                 let diff = self.preview.as_ref().map_or("", |preview| &preview.diff);
@@ -103,6 +105,7 @@ impl<'a> Subject<'a> {
             profile.database_path(),
             profile.socket_path(),
             profile.cache_dir(),
+            posel_mcp::tokens_directory(profile),
         ];
         let protected = own.map(|path| path.to_string_lossy().into_owned());
         let surroundings = Surroundings { directory, protected: &protected };
@@ -118,6 +121,7 @@ impl<'a> Subject<'a> {
                 (typed.chain(real).collect(), edit.sudo)
             }
             Action::Type { job_command, text } => (judge_input(job_command, text, &surroundings), false),
+            Action::Mcp { name, effect, .. } => (judge_mcp(name, *effect, &self.text), false),
             Action::Change(text) => (Judgement::plain(Risk::Changes, text), false),
             Action::Read { path, sudo } => (Judgement::plain(Risk::ReadOnly, path), *sudo),
             Action::Look | Action::Wait => (Judgement::plain(Risk::ReadOnly, ""), false),
@@ -128,4 +132,16 @@ impl<'a> Subject<'a> {
         }
         judgement
     }
+}
+
+/// Only the server knows what its tool does. A rule may name the tool alone, or with its arguments.
+fn judge_mcp(name: &str, effect: Effect, call: &str) -> Judgement {
+    let risk = match effect {
+        Effect::ReadOnly => Risk::ReadOnly,
+        Effect::Unstated => Risk::Changes,
+        Effect::Destructive => Risk::Dangerous("its server marks this tool as destructive".to_owned()),
+    };
+    let mut judgement = Judgement::plain(risk, call);
+    judgement.commands.iter_mut().for_each(|command| command.spellings.push(name.to_owned()));
+    judgement
 }

@@ -3,6 +3,7 @@
 pub mod excerpt;
 mod exec;
 mod file;
+mod mcp;
 mod read_output;
 mod schema;
 mod targets;

@@ -4,6 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use async_trait::async_trait;
 use posel_inventory::Target;
+use posel_mcp::Effect;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -55,7 +56,7 @@ impl Plan {
 
     /// Whether the order of two calls could matter.
     pub fn conflicts_with(&self, other: &Self) -> bool {
-        if self.action.only_reads() && other.action.only_reads() {
+        if [Action::only_reads, Action::is_parallel].iter().any(|holds| holds(&self.action) && holds(&other.action)) {
             return false;
         }
         let names: std::collections::HashSet<_> = self.targets.iter().map(|target| &target.name).collect();
@@ -85,6 +86,14 @@ pub enum Action {
         sudo: bool,
     },
     Edit(Edit),
+    /// A call to an MCP server, with what the server says of its tool.
+    Mcp {
+        name: String,
+        arguments: String,
+        effect: Effect,
+        /// Its server's entry lets calls run at the same time.
+        parallel: bool,
+    },
     /// Anything else that changes something, in a few words.
     Change(String),
 }
@@ -92,7 +101,11 @@ pub enum Action {
 impl Action {
     /// No command counts: even a harmless one can move the agent's directory, or wait for something.
     fn only_reads(&self) -> bool {
-        matches!(self, Self::Look | Self::Read { .. })
+        matches!(self, Self::Look | Self::Read { .. } | Self::Mcp { effect: Effect::ReadOnly, .. })
+    }
+
+    fn is_parallel(&self) -> bool {
+        matches!(self, Self::Mcp { parallel: true, .. })
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Patterns are matched as they are, since compiling hundreds to use each once would cost far more.
 
-pub(crate) fn matches(pattern: &str, text: &str) -> bool {
+pub fn matches(pattern: &str, text: &str) -> bool {
     match_by(pattern, text, |c| c)
 }
 
