@@ -44,7 +44,6 @@ impl Controller {
         let links = Links::new(Settings {
             store_id: store.id().to_owned(),
             cache_directory: profile.cache_dir(),
-            profile: Some(profile.clone()),
             withheld_variables: guard::withheld_variables(&snapshot.loaded),
         });
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();

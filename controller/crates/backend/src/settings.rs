@@ -1,7 +1,5 @@
 use std::path::PathBuf;
 
-use posel_config::Profile;
-
 /// What the back ends need to know about the controller that they serve.
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
@@ -9,8 +7,6 @@ pub struct Settings {
     pub store_id: String,
     /// Holds what can be made again, such as the local worker's binary. It is made when it is first needed.
     pub cache_directory: PathBuf,
-    /// Its `.env` supplies the variables of `docker_forward_env` that this process lacks.
-    pub profile: Option<Profile>,
     /// Variables of this process that must not reach the local worker: provider keys and Posel's own credentials.
     pub withheld_variables: Vec<String>,
 }

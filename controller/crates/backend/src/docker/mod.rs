@@ -71,8 +71,8 @@ impl Docker {
             None => format!("there is no container named {container}"),
             Some(Some(false)) => format!("the container {container} is not running"),
             Some(_) => {
-                let environment = spec::environment(&self.settings, &dial.settings)?;
-                let environment = environment.iter().map(|(name, value)| format!("{name}={value}")).collect();
+                let environment =
+                    dial.settings.docker_env.iter().map(|(name, value)| format!("{name}={value}")).collect();
                 let exec = Exec { docker, container, user: spec::user(&dial.settings), environment };
                 return bootstrap::connect(&exec, &Launch::new(&self.settings, dial), &*dial.operator).await;
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use bollard::models::{
     ContainerCreateBody, HealthConfig, HostConfig, Mount, MountType, MountVolumeOptions, SystemInfo,
 };
-use posel_config::{TargetConfig, Variables};
+use posel_config::TargetConfig;
 use serde::Serialize;
 
 use crate::launch::{Launch, fingerprint};
@@ -56,7 +56,7 @@ impl Spec {
         let mut spec = Self {
             image: target.image().into(),
             user: user(target),
-            environment: environment(settings, target)?,
+            environment: target.docker_env.clone(),
             binds,
             anonymous_volumes,
             workspace_volume: None,
@@ -174,18 +174,4 @@ fn volumes(target: &TargetConfig) -> Result<Vec<String>, ConnectError> {
         _ => Ok(volume.clone()),
     };
     target.docker_volumes.iter().chain(&mounted).map(resolve).collect()
-}
-
-/// `docker_env`, and over it those of `docker_forward_env` that are set.
-pub(super) fn environment(
-    settings: &Settings,
-    target: &TargetConfig,
-) -> Result<BTreeMap<String, String>, ConnectError> {
-    let mut environment = target.docker_env.clone();
-    if let Some(profile) = settings.profile.as_ref().filter(|_| !target.docker_forward_env.is_empty()) {
-        let variables = Variables::load(profile).map_err(|error| ConnectError::Refused(error.to_string()))?;
-        environment
-            .extend(target.docker_forward_env.iter().filter_map(|name| Some((name.clone(), variables.get(name)?))));
-    }
-    Ok(environment)
 }
