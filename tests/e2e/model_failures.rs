@@ -69,6 +69,16 @@ fn fallbacks_are_tried_in_order_and_the_one_that_works_is_kept() {
 }
 
 #[test]
+fn a_fallback_without_its_key_is_left_out_and_a_misspelt_one_is_an_error() {
+    let rig = Rig::new();
+    rig.script([Step::say("hello")]);
+    rig.config(json!({"fallback_providers": [{"provider": "groq"}]}));
+    rig.posel(["run", "go"]).ok().prints("hello").says("GROQ_API_KEY");
+    rig.config(json!({"fallback_providers": [{"provider": "gruq"}]}));
+    rig.posel(["run", "go"]).exits(2).says("gruq");
+}
+
+#[test]
 fn a_wrong_key_is_one_message_without_the_key_and_the_session_can_go_on() {
     let rig = Rig::new();
     let model = rig.script([

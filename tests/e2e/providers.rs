@@ -211,3 +211,21 @@ fn an_option_that_the_server_refuses_is_left_out() {
     });
     rig.posel(["run", "hi"]).ok().prints("hello");
 }
+
+#[test]
+fn thinking_that_the_server_no_longer_accepts_is_left_out_and_later_thinking_is_not() {
+    let rig = rig_speaking(Api::Anthropic);
+    let refusal = "messages.1.content.0: Invalid `signature` in `thinking` block.";
+    let model = rig.script([
+        Step::run("echo 1").thinking("an old thought"),
+        Step::error(400, refusal),
+        Step::run("echo 2").thinking("a new thought"),
+        Step::say("done"),
+    ]);
+    rig.posel(["run", "go"]).ok().prints("done");
+    assert_contains(model.last().text(), "a new thought");
+    assert!(!model.last().text().contains("an old thought"));
+
+    rig.model().respond(move |_| Step::error(400, refusal));
+    rig.posel(["run", "--continue", "more"]).exits(1).says("signature");
+}

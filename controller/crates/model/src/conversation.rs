@@ -79,6 +79,18 @@ impl Conversation {
         request.body(&self.messages, self.tools_forbidden && !self.tools.is_empty())
     }
 
+    /// Leaves the reasoning so far out of later requests, and says whether there was any.
+    pub(crate) fn forget_reasoning(&mut self) -> bool {
+        let mut forgotten = false;
+        for message in &mut self.messages {
+            if let Message::Assistant(reply) = message {
+                forgotten |= reply.reasoning.take().is_some();
+            }
+        }
+        self.request = None;
+        forgotten
+    }
+
     /// Replaces ids that are missing or taken. Some servers number calls from zero in every reply.
     pub(crate) fn make_ids_unique(&mut self, calls: &mut [ToolCall]) {
         for call in calls {

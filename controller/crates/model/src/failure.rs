@@ -118,6 +118,11 @@ impl Failure {
         }
         quirks
     }
+
+    /// Claude ties its thinking to all that came before, so it refuses what a compaction has kept.
+    pub fn refuses_reasoning(&self) -> bool {
+        self.words.to_lowercase().contains("invalid `signature` in `thinking` block")
+    }
 }
 
 fn mentions(text: &str, phrases: &[&str]) -> bool {

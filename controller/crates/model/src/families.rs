@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 const CONTEXT_LENGTHS: &[(&str, u64)] = &[
     ("claude", 200_000),
     ("gpt-5", 272_000),
+    ("gpt-6", 272_000),
     ("gpt-4.1", 1_000_000),
     ("gpt-3.5", 16_000),
     ("gemini", 1_000_000),
@@ -56,7 +57,7 @@ pub(crate) fn may_reason(model: &str) -> bool {
 /// Some models refuse a turn with calls that lacks their reasoning fields. These are the values that they
 /// accept for a turn that another model took.
 pub(crate) fn stand_in_reasoning(model: &str) -> Value {
-    if is_one_of(model, &["deepseek-reasoner", "deepseek-v4", "kimi-k2"]) && !model.contains('/') {
+    if is_one_of(model, &["deepseek-reasoner", "deepseek-v4", "deepseek-flash", "kimi-k2"]) && !model.contains('/') {
         json!({"reasoning_content": " "})
     } else if is_one_of(model, &["gemini"]) && !model.starts_with("google/") {
         json!({"tool_calls": [{"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}]})

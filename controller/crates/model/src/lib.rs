@@ -18,5 +18,5 @@ mod wire;
 pub use conversation::Conversation;
 pub use message::{Finish, Message, Reasoning, Reply, ToolCall, ToolSpec, Usage};
 pub use model::{Model, ModelError, Progress};
-pub use providers::PROVIDER_KEY_VARIABLES;
+pub use providers::{PROVIDER_KEY_VARIABLES, PROVIDERS, Provider};
 pub use setup::SetupError;

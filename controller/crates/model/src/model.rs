@@ -45,6 +45,8 @@ pub struct Model {
     pub(crate) primary: Endpoint,
     pub(crate) fallbacks: Vec<Endpoint>,
     pub(crate) retries: u32,
+    /// What the operator should know, such as that a fallback is left out.
+    pub notices: Vec<String>,
 }
 
 impl Model {
@@ -124,6 +126,9 @@ impl Model {
             let quirks = failure.quirks(dialect.quirks);
             if quirks != dialect.quirks {
                 *endpoint.quirks.lock() = quirks;
+                continue;
+            }
+            if failure.refuses_reasoning() && conversation.forget_reasoning() {
                 continue;
             }
             let delay = match failure.remedy {

@@ -19,14 +19,14 @@ pub const PROVIDER_KEY_VARIABLES: &[&str] = &[
     "LM_API_KEY",
 ];
 
-pub(crate) struct Provider {
+pub struct Provider {
     /// The first is its proper name.
     pub names: &'static [&'static str],
     pub base_url: &'static str,
     /// A variable that overrides the base URL.
     pub url_variable: Option<&'static str>,
     pub key_variables: &'static [&'static str],
-    pub api: Api,
+    pub(crate) api: Api,
     pub default_model: Option<&'static str>,
     /// How the names of its own models begin.
     pub families: &'static [&'static str],
@@ -65,14 +65,14 @@ const fn own(
 }
 
 /// When several keys are set and nothing says which to use, the first here wins.
-pub(crate) const PROVIDERS: &[Provider] = &[
+pub const PROVIDERS: &[Provider] = &[
     Provider {
         api: Api::Anthropic,
         ..hosted(
             &["anthropic", "claude"],
             "https://api.anthropic.com/v1",
             (&["ANTHROPIC_API_KEY"], "ANTHROPIC_BASE_URL"),
-            ("claude-sonnet-4-6", &["claude"]),
+            ("claude-sonnet-5-5", &["claude"]),
         )
     },
     hosted(
@@ -97,7 +97,7 @@ pub(crate) const PROVIDERS: &[Provider] = &[
         &["deepseek"],
         "https://api.deepseek.com/v1",
         (&["DEEPSEEK_API_KEY"], "DEEPSEEK_BASE_URL"),
-        ("deepseek-v4-flash", &["deepseek"]),
+        ("deepseek-flash", &["deepseek"]),
     ),
     hosted(
         &["groq"],
@@ -105,7 +105,7 @@ pub(crate) const PROVIDERS: &[Provider] = &[
         (&["GROQ_API_KEY"], "GROQ_BASE_URL"),
         ("openai/gpt-oss-120b", &[]),
     ),
-    hosted(&["xai", "grok"], "https://api.x.ai/v1", (&["XAI_API_KEY"], "XAI_BASE_URL"), ("grok-4", &["grok"])),
+    hosted(&["xai", "grok"], "https://api.x.ai/v1", (&["XAI_API_KEY"], "XAI_BASE_URL"), ("grok-4.7", &["grok"])),
     hosted(
         &["mistral"],
         "https://api.mistral.ai/v1",

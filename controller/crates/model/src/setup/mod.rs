@@ -41,12 +41,23 @@ impl Setup<'_> {
     }
 
     fn model(&self, primary: Choice) -> Result<Model, SetupError> {
-        let fallbacks = self.config.fallback_providers.iter().enumerate().map(|(place, entry)| {
-            let endpoint = self.choose_beside(&primary, entry).and_then(|choice| self.build(choice));
-            endpoint.map_err(|error| SetupError::Fallback(place, Box::new(error)))
-        });
-        let fallbacks = fallbacks.collect::<Result<_, _>>();
-        Ok(Model { primary: self.build(primary)?, fallbacks: fallbacks?, retries: self.config.agent.api_max_retries })
+        let mut model = Model {
+            primary: self.build(primary.clone())?,
+            fallbacks: Vec::new(),
+            retries: self.config.agent.api_max_retries,
+            notices: Vec::new(),
+        };
+        for (place, entry) in self.config.fallback_providers.iter().enumerate() {
+            match self.choose_beside(&primary, entry).and_then(|choice| self.build(choice)) {
+                Ok(endpoint) => model.fallbacks.push(endpoint),
+                // One configuration often serves several machines, which do not all have every key.
+                Err(error @ SetupError::NoKey { .. }) => {
+                    model.notices.push(format!("fallback_providers[{place}] is left out: {error}"));
+                }
+                Err(error) => return Err(SetupError::Fallback(place, Box::new(error))),
+            }
+        }
+        Ok(model)
     }
 }
 

@@ -20,7 +20,7 @@ const KEYS: &[(&str, &str)] = &[("ANTHROPIC_API_KEY", "a\n"), ("OPENAI_API_KEY",
 #[test]
 fn the_models_name_picks_among_several_keys() {
     for (choice, expected) in [
-        (None, "claude-sonnet-4-6 https://api.anthropic.com/v1/messages a"),
+        (None, "claude-sonnet-5-5 https://api.anthropic.com/v1/messages a"),
         (Some("gpt-5"), "gpt-5 https://api.openai.com/v1/responses o"),
         (Some("qwen/qwen3:free"), "qwen/qwen3:free https://openrouter.ai/api/v1/chat/completions r"),
         (Some("ollama:qwen3:8b"), "qwen3:8b http://localhost:11434/v1/chat/completions -"),
