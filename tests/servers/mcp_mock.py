@@ -18,6 +18,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 DIRECTORY = Path(sys.argv[1])
 PAGE = 1000
+SESSIONS, GRANT = set(), {}
 CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
 
 
@@ -99,9 +100,6 @@ def serve_stdio():
 
 
 class Http(BaseHTTPRequestHandler):
-    sessions = set()
-    grant = {}
-
     def log_message(self, *_):
         pass
 
@@ -125,8 +123,8 @@ class Http(BaseHTTPRequestHandler):
             self.reply(200, {"issuer": origin, "code_challenge_methods_supported": ["S256"], **endpoints})
         elif url.path == "/authorization":
             query = dict(parse_qsl(url.query))
-            self.grant.update(code=secrets.token_hex(), challenge=query["code_challenge"])
-            back = urlencode({"code": self.grant["code"], "state": query["state"]})
+            GRANT.update(code=secrets.token_hex(), challenge=query["code_challenge"])
+            back = urlencode({"code": GRANT["code"], "state": query["state"]})
             self.reply(302, Location=f"{query['redirect_uri']}?{back}")
         else:
             self.reply(405)
@@ -145,7 +143,7 @@ class Http(BaseHTTPRequestHandler):
     def issue_tokens(self, form):
         digest = hashlib.sha256(form.get("code_verifier", "").encode()).digest()
         proof = {"code": form.get("code"), "challenge": base64.urlsafe_b64encode(digest).decode().rstrip("=")}
-        if proof != self.grant and form.get("refresh_token", "") != setting("refresh_token"):
+        if proof != GRANT and form.get("refresh_token", "") != setting("refresh_token"):
             return self.reply(400, {"error": "invalid_grant"})
         tokens = {name: secrets.token_hex(12) for name in ["access_token", "refresh_token"]}
         for name, value in tokens.items():
@@ -155,11 +153,11 @@ class Http(BaseHTTPRequestHandler):
     def speak(self, message):
         if status := setting("expire"):
             (DIRECTORY / "expire").unlink()
-            self.sessions.clear()
+            SESSIONS.clear()
         session = self.headers["Mcp-Session-Id"]
         if message["method"] == "initialize":
-            self.sessions.add(session := secrets.token_hex())
-        if session not in self.sessions:
+            SESSIONS.add(session := secrets.token_hex())
+        if session not in SESSIONS:
             error = {"code": -32000, "message": "No valid session ID provided"}
             self.reply(int(status or 404), {"jsonrpc": "2.0", "id": None, "error": error})
         elif "id" in message:

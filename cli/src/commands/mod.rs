@@ -2,14 +2,16 @@
 
 mod approvals;
 mod audit;
+pub mod chat;
 mod completions;
 mod config;
 mod cp;
 mod exec;
 mod jobs;
 mod login;
+mod mcp;
 mod profile;
-mod run;
+pub mod run;
 mod secrets;
 mod serve;
 mod sessions;
@@ -23,6 +25,8 @@ use crate::error::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Talk with the agent; `posel` alone does the same
+    Chat(chat::Args),
     /// Give the agent a task, or resume a session
     Run(run::Args),
     /// Run a command on one target or many, with no model
@@ -39,6 +43,8 @@ pub enum Command {
     Approvals(approvals::Args),
     /// List the agent's tools, or call one yourself
     Tools(tools::Args),
+    /// Add and test MCP servers, or offer the fleet to an MCP host
+    Mcp(mcp::Args),
     /// Show the settings and where they came from, or change them
     Config(config::Args),
     /// Store secrets, which commands use by name
@@ -62,6 +68,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self, context: &Context) -> Result<u8> {
         match self {
+            Self::Chat(args) => args.run(context).await,
             Self::Run(args) => args.run(context).await,
             Self::Exec(args) => args.run(context).await,
             Self::Cp(args) => args.run(context).await,
@@ -70,6 +77,7 @@ impl Command {
             Self::Approvals(args) => args.run(context).await,
             Self::Sessions(args) => args.run(context).await,
             Self::Tools(args) => args.run(context).await,
+            Self::Mcp(args) => args.run(context).await,
             Self::Config(args) => args.run(context),
             Self::Secrets(args) => args.run(context),
             Self::Profile(args) => args.run(context),

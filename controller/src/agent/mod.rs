@@ -12,7 +12,10 @@ use std::sync::Arc;
 
 use posel_model::{Message, Model, ModelError, Reply};
 
-pub use self::{briefing::briefing, calls::wind_down};
+pub use self::{
+    briefing::{bearings, briefing, tell_of_changes},
+    calls::wind_down,
+};
 use self::{context::Context, streaming::Streaming};
 use crate::{
     RequestError,
@@ -27,17 +30,17 @@ const OVERFLOW_TRIES: u32 = 3;
 const OUT_OF_TURNS: &str = "[Posel] You have no turns left. Say briefly what is done, and what is not.";
 
 pub struct Agent {
-    model: Model,
+    model: Arc<Model>,
     /// In tokens. It shrinks if the server turns out to take less.
     window: u64,
+    /// The operator has asked for a summary, and for nothing else.
+    only_compacts: bool,
 }
 
 impl Agent {
-    pub fn new(snapshot: &Snapshot, setup: &Setup) -> Result<Self, RequestError> {
-        let model =
-            Model::from_config(snapshot.config(), setup.model.as_deref(), |name| snapshot.loaded.variables.get(name))
-                .map_err(|error| RequestError::Configuration(error.to_string()))?;
-        Ok(Self { window: model.context_length(), model })
+    pub fn new(snapshot: &Snapshot, setup: &Setup, only_compacts: bool) -> Result<Self, RequestError> {
+        let model = snapshot.model(setup)?;
+        Ok(Self { window: model.context_length(), model, only_compacts })
     }
 
     pub fn model_name(&self) -> &str {
@@ -45,6 +48,7 @@ impl Agent {
     }
 
     pub async fn run(mut self, session: &Arc<Session>) -> Result<Ending, JournalError> {
+        self.model.notices.iter().for_each(|notice| session.progress(notice));
         let watches: Vec<_> = session.journal.view().watches.values().cloned().collect();
         watches.into_iter().for_each(|watch| Watchers::start(session, watch));
         let max_turns = session.setup.max_turns.unwrap_or(session.config().agent.max_turns);
@@ -55,6 +59,15 @@ impl Agent {
             if session.halt.is_cancelled() {
                 return Ok(Ending::cancelled());
             }
+            if self.only_compacts {
+                let done = session.halt.run_until_cancelled(compaction::compact_all(
+                    session,
+                    context,
+                    &self.model,
+                    self.window,
+                ));
+                return Ok(done.await.map_or_else(Ending::cancelled, |()| Ending::completed(String::new())));
+            }
             if let Some(why) = failures.repeated(session, &results) {
                 return Ok(Ending::because(Status::Failed, why));
             }
@@ -64,6 +77,9 @@ impl Agent {
                     Some(ending) => return Ok(ending),
                     None => continue,
                 }
+            }
+            if let Some(ending) = session.is_subagent().then(|| session.out_of_tree_tokens()).flatten() {
+                return Ok(ending);
             }
             if session.journal.view().turns >= max_turns {
                 let account = session.halt.run_until_cancelled(self.account(session, context)).await;

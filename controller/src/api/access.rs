@@ -14,11 +14,15 @@ use crate::{
 fn least_role(method: &str) -> Option<Role> {
     Some(match method {
         "Identify" | "Attach" | "ListSessions" | "ListApprovals" | "ListJobs" | "ReadJob" | "ListTargets"
-        | "ListTools" | "ListWorkers" | "ReadAudit" => Role::Viewer,
-        "Run" | "Exec" | "CallTool" | "SendInput" | "Answer" | "Cancel" | "DeleteSession" | "WriteJob" | "KillJob" => {
-            Role::Operator
+        | "ListTools" | "SearchTools" | "ListWorkers" | "ReadAudit" => Role::Viewer,
+        "Run" | "CheckRun" | "OpenChat" | "Exec" | "CallTool" | "SendInput" | "Answer" | "Cancel" | "DeleteSession"
+        | "WriteJob" | "KillJob" => Role::Operator,
+        "CreateToken" | "ListTokens" | "RevokeToken" | "CreateJoinToken" | "RevokeWorker" | "SwitchTools" => {
+            Role::Admin
         }
-        "CreateToken" | "ListTokens" | "RevokeToken" | "CreateJoinToken" | "RevokeWorker" => Role::Admin,
+        "OpenHosted" | "HostedTools" | "CallHosted" => Role::Operator,
+        // They show how the servers are started.
+        "ListMcpServers" | "TestMcpServers" => Role::Admin,
         _ => return None,
     })
 }

@@ -2,15 +2,19 @@
 
 mod access;
 mod audit;
+mod chat;
 mod events;
+mod hosted;
 mod jobs;
 mod listen;
 mod listings;
+mod mcp;
 mod serve;
 mod sessions;
 mod start;
 mod streams;
 mod tokens;
+mod tools;
 mod workers;
 
 use futures::stream::BoxStream;
@@ -69,14 +73,25 @@ fn status(controller: &Controller, error: &RequestError) -> Status {
 #[tonic::async_trait]
 impl proto::controller_server::Controller for Api {
     type RunStream = Stream<proto::Event>;
+    type OpenChatStream = Stream<proto::ChatOpened>;
+    type OpenHostedStream = Stream<proto::Event>;
     type ExecStream = Stream<proto::Event>;
     type CallToolStream = Stream<proto::Event>;
     type AttachStream = Stream<proto::Event>;
     type ReadAuditStream = Stream<proto::AuditRecord>;
+    type SearchToolsStream = Stream<proto::SearchToolsEvent>;
     type ReadJobStream = Stream<proto::JobEvent>;
 
     async fn run(&self, request: Request<proto::RunRequest>) -> Reply<Self::RunStream> {
         self.handle(request, start::run).await
+    }
+
+    async fn check_run(&self, request: Request<proto::RunRequest>) -> Reply<proto::CheckRunResponse> {
+        self.handle(request, chat::check_run).await
+    }
+
+    async fn open_chat(&self, request: Request<proto::OpenChatRequest>) -> Reply<Self::OpenChatStream> {
+        self.handle(request, chat::open).await
     }
 
     async fn exec(&self, request: Request<proto::ExecRequest>) -> Reply<Self::ExecStream> {
@@ -85,6 +100,18 @@ impl proto::controller_server::Controller for Api {
 
     async fn call_tool(&self, request: Request<proto::CallToolRequest>) -> Reply<Self::CallToolStream> {
         self.handle(request, start::call_tool).await
+    }
+
+    async fn open_hosted(&self, request: Request<proto::OpenHostedRequest>) -> Reply<Self::OpenHostedStream> {
+        self.handle(request, hosted::open).await
+    }
+
+    async fn hosted_tools(&self, request: Request<proto::HostedToolsRequest>) -> Reply<proto::HostedToolsResponse> {
+        self.handle(request, hosted::tools).await
+    }
+
+    async fn call_hosted(&self, request: Request<proto::CallHostedRequest>) -> Reply<proto::ToolResultEvent> {
+        self.handle(request, hosted::call).await
     }
 
     async fn send_input(&self, request: Request<Streaming<proto::SessionInput>>) -> Reply<proto::Done> {
@@ -159,7 +186,23 @@ impl proto::controller_server::Controller for Api {
     }
 
     async fn list_tools(&self, request: Request<proto::ListToolsRequest>) -> Reply<proto::ListToolsResponse> {
-        self.handle(request, listings::tools).await
+        self.handle(request, tools::list).await
+    }
+
+    async fn search_tools(&self, request: Request<proto::SearchToolsRequest>) -> Reply<Self::SearchToolsStream> {
+        self.handle(request, tools::search).await
+    }
+
+    async fn switch_tools(&self, request: Request<proto::SwitchToolsRequest>) -> Reply<proto::SwitchToolsResponse> {
+        self.handle(request, tools::switch).await
+    }
+
+    async fn list_mcp_servers(&self, request: Request<proto::ListMcpServersRequest>) -> Reply<proto::McpServers> {
+        self.handle(request, mcp::list).await
+    }
+
+    async fn test_mcp_servers(&self, request: Request<proto::TestMcpServersRequest>) -> Reply<proto::McpServers> {
+        self.handle(request, mcp::test).await
     }
 
     async fn create_join_token(&self, request: Request<proto::CreateJoinTokenRequest>) -> Reply<proto::JoinToken> {

@@ -2,6 +2,7 @@
 //! is it enabled → are the arguments valid → is it allowed → journal → run → mask → bound → journal.
 
 mod bound;
+mod lookup;
 
 use std::sync::Arc;
 
@@ -15,9 +16,9 @@ use tokio_util::sync::CancellationToken;
 pub use self::bound::{bound, for_each_text};
 use crate::{
     guard::{self, Admission},
-    journal::{Actor, CallEnd, CallOrigin, CallStart, Event, JournalError, Kind, Output},
+    journal::{Actor, CallEnd, CallOrigin, CallStart, Event, JournalError, Output},
     session::Session,
-    tools::{self, Handle, Plan, Tool, ToolError, ToolOutput},
+    tools::{Handle, Plan, Tool, ToolError, ToolOutput},
 };
 
 /// A call as its caller made it, with references where the journal has them.
@@ -72,6 +73,7 @@ pub async fn pass_until(
     limit: usize,
     cancel: CancellationToken,
 ) -> Result<CallEnd, JournalError> {
+    let request = lookup::open_envelope(session, request);
     let recorded = {
         let view = session.journal.view();
         let recorded = view.call_from(request.origin);
@@ -82,9 +84,9 @@ pub async fn pass_until(
     };
     let resumed = recorded.is_some();
     let (position, targets, tool) = match recorded {
-        None => enter(session, &request).await?,
+        None => enter(session, &request, &cancel).await?,
         Some((position, _, Some(refusal))) => (position, Vec::new(), Err(ToolError::Failed(refusal))),
-        Some((position, targets, None)) => (position, session.revealed(targets), parse(session, &request)),
+        Some((position, targets, None)) => (position, session.revealed(targets), parse(session, &request, true).await),
     };
 
     let call =
@@ -102,7 +104,7 @@ pub async fn pass_until(
 
 /// What a call would do, if it is valid.
 pub async fn plan(session: &Arc<Session>, request: &Request) -> Result<Plan, ToolError> {
-    parse(session, request)?.plan(session).await
+    parse(session, &lookup::open_envelope(session, request.clone()), false).await?.plan(session).await
 }
 
 /// The `error` of a result.
@@ -120,14 +122,8 @@ pub fn mask(result: &mut Value, masker: &Masker) {
     });
 }
 
-fn parse(session: &Session, request: &Request) -> Result<Box<dyn Tool>, ToolError> {
-    let internal = match request.origin {
-        CallOrigin::Model { .. } => false,
-        CallOrigin::Operator => session.setup.kind != Kind::Tool,
-        CallOrigin::Check { .. } => true,
-    };
-    let definition = internal.then(|| tools::internal(&request.tool)).flatten();
-    let definition = definition.map_or_else(|| session.toolbox.find(&request.tool), Ok)?;
+async fn parse(session: &Session, request: &Request, admitted: bool) -> Result<Box<dyn Tool>, ToolError> {
+    let definition = lookup::definition(session, request, admitted).await?;
     if request.truncated {
         return Err(ToolError::failed(
             "this call was cut off before its arguments were complete, and did not run; \
@@ -145,16 +141,17 @@ fn parse(session: &Session, request: &Request) -> Result<Box<dyn Tool>, ToolErro
 type Entered = (u64, Vec<Arc<Target>>, Result<Box<dyn Tool>, ToolError>);
 
 /// Decides on a new call, and journals the decision with the targets that it holds for.
-async fn enter(session: &Arc<Session>, request: &Request) -> Result<Entered, JournalError> {
+async fn enter(session: &Arc<Session>, request: &Request, cancel: &CancellationToken) -> Result<Entered, JournalError> {
     let mut targets = Vec::new();
     let decision = async {
-        let tool = parse(session, request)?;
+        let tool = parse(session, request, false).await?;
         let plan = tool.plan(session).await?;
         targets.clone_from(&plan.targets);
         if session.halt.is_cancelled() {
             return Err(ToolError::failed("the session was cancelled before this call started"));
         }
-        Ok((tool, guard::admit(session, request, &plan).await?))
+        let admission = cancel.run_until_cancelled(guard::admit(session, request, &plan)).await;
+        Ok((tool, admission.ok_or_else(|| ToolError::failed("this call was cancelled before it started"))??))
     };
     let (tool, Admission { approved_by, fingerprints }, refusal) = match decision.await {
         Ok((tool, admission)) => (Ok(tool), admission, None),
@@ -170,7 +167,7 @@ async fn enter(session: &Arc<Session>, request: &Request) -> Result<Entered, Jou
     let (origin, name) = (request.origin, request.tool.clone());
     let start = CallStart { origin, tool: name, arguments, targets: names, refusal, approved_by, fingerprints };
     let actor = match origin {
-        CallOrigin::Model { .. } => Actor::Model,
+        CallOrigin::Model { .. } | CallOrigin::Hosted { .. } | CallOrigin::Script { .. } => Actor::Model,
         CallOrigin::Operator => session.user(),
         CallOrigin::Check { .. } => Actor::Posel,
     };

@@ -8,7 +8,7 @@ use posel_model::{Reply, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Allowance, Output, Report, Setup, conceal, conceal_target, is_default};
+use super::{Allowance, ChildEnd, Lineage, Output, Report, Setup, conceal, conceal_target, is_default};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -73,6 +73,12 @@ pub enum Event {
         report: Report,
     },
     CallFinished(CallEnd),
+    /// A sub-agent has left the queue, or is resumed.
+    ChildStarted {
+        child: Lineage,
+        title: String,
+    },
+    ChildEnded(Box<ChildEnd>),
     Watching(Watch),
     Prompt(Prompt),
     Answer {
@@ -95,6 +101,7 @@ impl Event {
             Self::Requested { arguments: text, .. }
             | Self::Briefed(Briefing { system: text, .. })
             | Self::User { text }
+            | Self::ChildStarted { title: text, .. }
             | Self::Notice(Notice { text, .. })
             | Self::Answer { answer: Answer { text, .. }, .. }
             | Self::Compacted(Compaction { summary: text, .. }) => hide(text),
@@ -115,6 +122,7 @@ impl Event {
             Self::Prompt(prompt) => {
                 [&mut prompt.text, &mut prompt.detail].into_iter().chain(&mut prompt.choices).for_each(hide);
             }
+            Self::ChildEnded(end) => [&mut end.ending.answer, &mut end.ending.error].into_iter().for_each(hide),
             Self::Ended(ending) => [&mut ending.answer, &mut ending.error].into_iter().for_each(hide),
             Self::Dispatched { .. } | Self::InputSeen | Self::Spent(_) | Self::Allowed(_) | Self::CallFinished(_) => {}
         }
@@ -155,6 +163,8 @@ pub enum NoticeCause {
     },
     CheckFailed,
     ReplyCutOff,
+    /// It says all that differs from the briefing, so only the last one counts.
+    SetupChanged,
 }
 
 /// What the agent wants to be told about a job.
@@ -181,6 +191,16 @@ pub enum CallOrigin {
     Check {
         reply: u64,
         epoch: i64,
+    },
+    /// From an agent that runs elsewhere.
+    Hosted {
+        number: u64,
+    },
+    /// From the script that the call at this position runs on the target with this index, as its worker numbers it.
+    Script {
+        call: u64,
+        target: usize,
+        number: u64,
     },
 }
 
@@ -298,6 +318,8 @@ pub enum Status {
     Failed,
     Cancelled,
     OutOfBudget,
+    /// Only a sub-agent has a time limit.
+    TimedOut,
 }
 
 impl Status {
@@ -308,6 +330,7 @@ impl Status {
             Self::Failed => "failed",
             Self::Cancelled => "cancelled",
             Self::OutOfBudget => "out_of_budget",
+            Self::TimedOut => "timed_out",
         }
     }
 }

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Grant, is_default};
+use super::{Grant, Subagent, is_default};
 
 /// What a session was started with.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -23,6 +23,12 @@ pub struct Setup {
     /// Replaces the profile's allow list.
     #[serde(skip_serializing_if = "is_default")]
     pub toolsets: Option<Vec<String>>,
+    /// Further allow lists. A tool must be in each.
+    #[serde(skip_serializing_if = "is_default")]
+    pub toolset_limits: Vec<Vec<String>>,
+    /// Off, whatever the lists say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub withheld_toolsets: Vec<String>,
     /// Replaces the profile's model.
     #[serde(skip_serializing_if = "is_default")]
     pub model: Option<String>,
@@ -39,6 +45,8 @@ pub struct Setup {
     pub read_only: bool,
     /// Questions wait for somebody to come.
     pub detached: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subagent: Option<Subagent>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,15 +57,23 @@ pub enum Kind {
     Exec,
     Cp,
     Tool,
+    /// Its agent runs elsewhere, such as in an MCP host.
+    Hosted,
 }
 
 impl Kind {
+    /// Whether a model chooses its calls, Posel's or another program's.
+    pub fn has_agent(self) -> bool {
+        matches!(self, Self::Agent | Self::Hosted)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Agent => "agent",
             Self::Exec => "exec",
             Self::Cp => "cp",
             Self::Tool => "tool",
+            Self::Hosted => "hosted",
         }
     }
 }

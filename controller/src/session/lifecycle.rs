@@ -7,7 +7,7 @@ use posel_inventory::Target;
 use posel_store::{Lease, SessionRow, Write};
 use tokio_util::sync::CancellationToken;
 
-use super::Session;
+use super::{Parent, Session, chat::Chat, tree::Tree};
 use crate::{
     Controller, RequestError,
     agent::{self, Agent},
@@ -18,10 +18,8 @@ use crate::{
         now_ms, reveal,
     },
     snapshot::Snapshot,
-    tools::{Toolbox, excerpt},
+    tools::{Enabled, Toolbox},
 };
-
-const TITLE_BYTES: usize = 200;
 
 /// Whoever starts or resumes a session.
 #[derive(Default)]
@@ -32,6 +30,9 @@ pub struct Client {
     pub environment: Vec<Bytes>,
     pub interactive: bool,
     pub inventory: Vec<String>,
+    /// A sub-agent's client is its parent.
+    pub parent: Option<Parent>,
+    pub chat: Option<Arc<Chat>>,
 }
 
 /// What a request sets for a new session, or changes for a resumed one.
@@ -49,6 +50,8 @@ pub struct Amendments {
     pub yes: bool,
     pub read_only: bool,
     pub detached: bool,
+    /// Only summarise the history.
+    pub compact: bool,
 }
 
 /// A session that has been checked and is ready to run. Until it does, nothing of it is stored.
@@ -58,6 +61,8 @@ pub struct Opened {
     pub after: u64,
     interactive: bool,
     agent: Option<Agent>,
+    /// About an agent's tools.
+    warnings: Vec<String>,
 }
 
 impl Controller {
@@ -69,7 +74,7 @@ impl Controller {
         amendments: Amendments,
     ) -> Result<Opened, RequestError> {
         let snapshot = self.snapshot()?;
-        let title = excerpt::start(&snapshot.masker.mask(title), TITLE_BYTES);
+        let title = snapshot.title(title);
         let setup = Setup { kind, title, machine: self.machine.clone(), ..Setup::default() };
         let setup = Setup {
             user: client.user.clone(),
@@ -92,8 +97,12 @@ impl Controller {
         to_cancel: bool,
     ) -> Result<Opened, RequestError> {
         let snapshot = self.snapshot()?;
-        let mut view = View::load(&self.store, id).await?;
+        let mut view = self.view_for(&client, id).await?;
         let mut setup = view.setup.clone();
+        if setup.subagent.is_some() && !to_cancel {
+            let root = SessionRow::root_id(id);
+            return Err(RequestError::Invalid(format!("{id} is a sub-agent, which goes on only with session {root}")));
+        }
         if setup.kind != Kind::Agent && amendments.task.is_some() {
             return Err(RequestError::Invalid(format!("session {id} has no agent to give a task to")));
         }
@@ -121,7 +130,32 @@ impl Controller {
         Ok(opened)
     }
 
-    async fn check(
+    /// Opens a sub-agent, or takes over the one whose journal so far is `view`.
+    pub(crate) async fn open_subagent(
+        &self,
+        parent: Parent,
+        id: &str,
+        mut setup: Setup,
+        mut amendments: Amendments,
+        mut view: View,
+    ) -> Result<Opened, RequestError> {
+        let above = parent.session.clone();
+        let (user, environment) = (setup.user.clone(), above.environment.clone());
+        let client = Client { user, environment, parent: Some(parent), ..Client::default() };
+        let is_new = view.position() == 0;
+        if !is_new {
+            (setup.scope, amendments) = (view.setup.scope.clone(), Amendments::default());
+        }
+        let plan = self.check(above.snapshot.clone(), setup, &client, amendments, !above.cancel.is_cancelled()).await?;
+        if is_new {
+            return plan.open(self, Lease::first(id.to_owned()), view, client);
+        }
+        let lease = self.store.take_session(id, &self.holder()).await?;
+        view.catch_up(&self.store, id).await?;
+        plan.open(self, lease, view, client)
+    }
+
+    pub(super) async fn check(
         &self,
         snapshot: Arc<Snapshot>,
         mut setup: Setup,
@@ -147,37 +181,47 @@ impl Controller {
             return Err(RequestError::Denied("this token may not use --yes or --allow".to_owned()));
         }
 
-        let inventory = self.inventory(&snapshot, &setup.inventory).await?;
+        let inventory = match &client.parent {
+            Some(parent) => parent.session.inventory.clone(),
+            None => self.inventory(&snapshot, &setup.inventory).await?,
+        };
         let confinement = guard::Confinement::of(&setup.grant);
         let selected = amendments.on.map(|on| confinement.select(&inventory, &on));
         let scope = selected.or_else(|| amendments.targets.map(|targets| confinement.confine(targets))).transpose()?;
         if let Some(scope) = &scope {
             setup.scope = Some(scope.iter().map(|target| target.name.clone()).collect());
         }
-        let toolbox = Toolbox::resolve(snapshot.config(), setup.toolsets.as_deref(), setup.grant.toolsets.as_deref())?;
-        let agent = (setup.kind == Kind::Agent && needs_model).then(|| Agent::new(&snapshot, &setup)).transpose()?;
+        let toolbox = Toolbox::of_session(self, snapshot.clone(), &setup)?;
+        let agent = (setup.kind == Kind::Agent && needs_model)
+            .then(|| Agent::new(&snapshot, &setup, amendments.compact))
+            .transpose()?;
         if let Some(agent) = &agent {
             agent.model_name().clone_into(&mut setup.model_name);
         }
+        let tools = if agent.is_some() { Some(toolbox.enabled().await?) } else { None };
         let (task, scope) = (amendments.task, scope.unwrap_or_default());
-        Ok(Checked { snapshot, setup, inventory, scope, toolbox, agent, task })
+        Ok(Checked { snapshot, setup, inventory, scope, toolbox, tools, agent, task })
     }
 }
 
-struct Checked {
+pub(super) struct Checked {
     snapshot: Arc<Snapshot>,
-    setup: Setup,
-    inventory: posel_inventory::Inventory,
+    pub setup: Setup,
+    pub inventory: posel_inventory::Inventory,
     scope: Vec<Arc<Target>>,
     toolbox: Toolbox,
+    /// An agent's.
+    tools: Option<Enabled>,
     agent: Option<Agent>,
     task: Option<String>,
 }
 
 impl Checked {
     fn open(self, controller: &Controller, lease: Lease, view: View, client: Client) -> Result<Opened, RequestError> {
-        let after = view.position();
-        let cancel = CancellationToken::new();
+        let (after, before) = (view.position(), view.setup.clone());
+        let guard = client.chat.as_ref().map(|chat| chat.guard(&lease.session)).unwrap_or_default();
+        let cancel =
+            client.parent.as_ref().map_or_else(CancellationToken::new, |parent| parent.session.cancel.child_token());
         let session = Arc::new(Session {
             id: lease.session.clone(),
             controller: controller.clone(),
@@ -192,40 +236,53 @@ impl Checked {
             owner: Default::default(),
             input: Default::default(),
             watchers: Default::default(),
-            guard: Default::default(),
+            guard,
+            turn: client.chat.as_deref().map(Chat::turn),
+            hosted_calls: Default::default(),
             prompts: Default::default(),
+            tree: Tree::under(client.parent),
             rollouts: Default::default(),
             next_number: Default::default(),
         });
 
-        let (journal, user) = (&session.journal, Actor::User(client.user));
+        let journal = &session.journal;
+        let user = if session.tree.parent.is_some() { Actor::Model } else { Actor::User(client.user) };
         let row = (after == 0).then(|| Write::Session(session.row()));
         journal.record_with(user.clone(), Event::Started(Box::new(session.setup.clone())), row);
         session.record_targets(&self.scope);
-        if self.agent.is_some() && journal.view().briefing.is_none() {
-            journal.record(Actor::Posel, Event::Briefed(agent::briefing(&session)?));
+        let mut warnings = Vec::new();
+        if let Some(tools) = self.tools {
+            if journal.view().briefing.is_none() {
+                journal.record(Actor::Posel, Event::Briefed(agent::briefing(&session, &tools)?));
+            }
+            controller.rankings.warm(&session.toolbox, &tools);
+            warnings.extend(session.toolbox.policy.warnings.iter().cloned().chain(tools.problems));
         }
+        if self.agent.is_some() && after > 0 {
+            agent::tell_of_changes(&session, &before)?;
+        }
+        client.chat.iter().for_each(|chat| chat.begin(&session));
         if let Some(text) = self.task {
             journal.record(user, Event::User { text });
         }
         if after > 0 {
             session.input.close();
         }
-        Ok(Opened { session, after, interactive: client.interactive, agent: self.agent })
+        Ok(Opened { session, after, interactive: client.interactive, agent: self.agent, warnings })
     }
 }
 
 impl Opened {
     /// Runs the session in the background, and returns what its first client sees of it.
     pub fn run(self) -> Subscription {
-        let Self { session, agent, .. } = self;
+        let Self { session, agent, warnings, .. } = self;
         let (outlet, subscription) = session.journal.subscribe(self.after, self.interactive);
         session.owner.get_or_init(|| outlet);
         let controller = session.controller.clone();
         if let Some(previous) = controller.live.lock().insert(session.id.clone(), session.clone()) {
             previous.journal.fail(JournalError::TakenOver);
         }
-        for warning in session.toolbox.warnings.iter().chain(session.inventory.notices()) {
+        for warning in warnings.iter().chain(session.inventory.notices()).filter(|_| !session.is_subagent()) {
             session.progress(warning);
         }
         controller.tasks.spawn(async move {
@@ -237,11 +294,13 @@ impl Opened {
                 error = session.journal.broken() => Err(error),
             };
             session.journal.fail(result.err().unwrap_or(JournalError::Stopping));
-            session.watchers.stop();
             session.controller.live.lock().retain(|_, live| !Arc::ptr_eq(live, &session));
             // Not `result`: a client that has seen the end may close the controller before `drive` returns.
             let ended = session.journal.view().ending.is_some();
-            if ended && session.journal.sync().await.is_ok() {
+            let is_over = ended && session.journal.sync().await.is_ok() && !session.goes_on().await;
+            session.watchers.stop();
+            if is_over && !session.is_subagent() {
+                fleet::acknowledge_again(&session).await;
                 fleet::release_ad_hoc(&session).await;
             }
         });
@@ -252,8 +311,9 @@ impl Opened {
 impl Session {
     async fn drive(self: &Arc<Self>, agent: Option<Agent>) -> Result<(), JournalError> {
         let ending = match (self.setup.kind, agent) {
-            (Kind::Agent, Some(agent)) => agent.run(self).await?,
+            (Kind::Agent, Some(agent)) => self.in_time(agent.run(self)).await?,
             (Kind::Agent, None) => agent::wind_down(self).await?,
+            (Kind::Hosted, _) => self.host().await?,
             _ => self.carry_out_request().await?,
         };
         self.journal.record(Actor::Posel, Event::Ended(ending));
@@ -275,7 +335,7 @@ impl Session {
         let now = now_ms();
         SessionRow {
             id: self.id.clone(),
-            kind: self.setup.kind.as_str().to_owned(),
+            kind: if self.is_subagent() { SessionRow::SUBAGENT } else { self.setup.kind.as_str() }.to_owned(),
             title: self.setup.title.clone(),
             user: self.setup.user.clone(),
             holder: self.controller.holder(),

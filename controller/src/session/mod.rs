@@ -1,10 +1,13 @@
 //! A session while this process runs it.
 
+mod chat;
+mod hosted;
 mod input;
 mod lifecycle;
 mod prompts;
 mod records;
 mod scope;
+mod tree;
 
 use std::sync::{
     Arc, OnceLock,
@@ -15,12 +18,14 @@ use bytes::Bytes;
 use posel_config::Config;
 use posel_guard::Masker;
 use posel_inventory::Inventory;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::{
+    chat::{Chats, Preview},
     input::{IN_FLIGHT_BYTES, Input},
     lifecycle::{Amendments, Client, Opened},
     prompts::Answered,
+    tree::Parent,
 };
 use crate::{
     Controller, guard,
@@ -50,7 +55,12 @@ pub struct Session {
     pub input: Input,
     pub watchers: Watchers,
     pub guard: guard::SessionGuard,
+    /// Set for a run in a chat.
+    turn: Option<chat::Turn>,
+    /// The calls of a hosted agent that are under way.
+    hosted_calls: TaskTracker,
     prompts: prompts::Prompts,
+    tree: tree::Tree,
     rollouts: AtomicUsize,
     next_number: AtomicU64,
 }

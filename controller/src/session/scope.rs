@@ -9,7 +9,7 @@ use super::Session;
 use crate::{
     RequestError,
     guard::Confinement,
-    journal::{Actor, Event, Kind, conceal_target, reveal_target},
+    journal::{Actor, Event, conceal_target, reveal_target},
 };
 
 impl Session {
@@ -44,7 +44,7 @@ impl Session {
         let targets = self.confinement().select(&self.inventory, on)?;
         // Whoever points `terminal` at a container or another host means to keep the agent off this one.
         let escapes = default.origin != Origin::Local && targets.iter().any(|target| target.origin == Origin::Local);
-        if escapes && self.setup.kind == Kind::Agent {
+        if escapes && self.setup.kind.has_agent() {
             return Err(RequestError::Denied(format!("`local` is not a target here; the default is {}", default.name)));
         }
         Ok(targets)

@@ -5,7 +5,9 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{BackendKind, Loaded, TargetConfig, expand::references, hermes, holds_credential, is_credential};
+use crate::{
+    BackendKind, Loaded, McpServerConfig, TargetConfig, expand::references, hermes, holds_credential, is_credential,
+};
 
 const HIDDEN: &str = "***";
 
@@ -102,6 +104,20 @@ impl Loaded {
         let names = items.chain([node]).filter_map(|node| node.text()).flat_map(references);
         let variables = names.map(|name| (self.variables.source(&name), name)).map(|(source, name)| (name, source));
         Source::File { line: node.line, variables: variables.collect() }
+    }
+}
+
+impl McpServerConfig {
+    /// The entry as JSON, with `***` for what is a credential by its name or form.
+    pub fn shown(&self) -> Value {
+        let mut entry = json!(self);
+        for (key, value) in entry.as_object_mut().into_iter().flatten() {
+            match value {
+                Value::Object(map) => map.iter_mut().for_each(|(key, value)| hide(std::slice::from_ref(key), value)),
+                value => hide(std::slice::from_ref(key), value),
+            }
+        }
+        entry
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
         fold::{self, Body},
     },
     jobs::{self, Job, JobStatus, Log},
-    journal::Kind as SessionKind,
+    journal::now_ms,
     session::Session,
     tools::{Action, Builtin, Plan, Tool, ToolError, ToolOutput, excerpt},
 };
@@ -91,7 +91,7 @@ impl Tool for Process {
         let jobs = match self.action {
             Verb::Write | Verb::Submit | Verb::Close => return self.write(call, &jobs).await,
             Verb::Kill => jobs::kill(controller, jobs).await?,
-            Verb::Wait => self.wait(session, jobs).await?,
+            Verb::Wait => self.wait(call, jobs).await?,
             Verb::List | Verb::Poll | Verb::Log => jobs::refresh(controller, jobs).await?,
         };
 
@@ -100,15 +100,11 @@ impl Tool for Process {
             jobs.iter().for_each(|job| session.watchers.saw_end(&job.id));
         }
 
-        let mut groups = IndexMap::<String, (Value, Vec<&str>)>::new();
+        let mut groups = IndexMap::<String, (Value, Vec<&Job>)>::new();
         for (job, state) in jobs.iter().zip(try_join_all(jobs.iter().map(|job| self.describe(call, job))).await?) {
-            groups.entry(state.to_string()).or_insert((state, Vec::new())).1.push(&job.target.name);
+            groups.entry(state.to_string()).or_insert((state, Vec::new())).1.push(job);
         }
-        let name = |(mut state, targets): (Value, Vec<&str>)| {
-            state[if targets.len() == 1 { "target" } else { "targets" }] = fold_names(&targets).into();
-            state
-        };
-        let mut results: Vec<_> = groups.into_values().map(name).collect();
+        let mut results: Vec<_> = groups.into_values().map(|(state, jobs)| self.headed(state, &jobs)).collect();
         let result = match (self.action, results.as_mut_slice()) {
             (Verb::List, _) => json!({ "processes": results }),
             (_, [only]) => only.take(),
@@ -123,9 +119,9 @@ impl Tool for Process {
 }
 
 impl Process {
-    /// An agent has the jobs of its own session. An operator has all of theirs.
+    /// An agent has the jobs of its own session and its sub-agents. An operator has all of theirs.
     async fn jobs(&self, session: &Session) -> Result<Vec<Job>, ToolError> {
-        let (controller, agent) = (&session.controller, session.setup.kind == SessionKind::Agent);
+        let (controller, agent) = (&session.controller, session.setup.kind.has_agent());
         session.journal.sync().await?;
         let mut jobs = match (self.action, self.session_id.as_deref()) {
             (Verb::List, _) if agent => jobs::stored(controller, JobFilter::Session(&session.id)).await?,
@@ -135,7 +131,7 @@ impl Process {
         };
         jobs.retain(|job| {
             if agent {
-                job.session == session.id
+                job.session.strip_prefix(&session.id).is_some_and(|below| below.is_empty() || below.starts_with('.'))
             } else {
                 job.user == session.setup.user || session.setup.grant.is_admin()
             }
@@ -151,7 +147,8 @@ impl Process {
         Ok(jobs)
     }
 
-    async fn wait(&self, session: &Session, jobs: Vec<Job>) -> Result<Vec<Job>, ToolError> {
+    async fn wait(&self, call: &Call, jobs: Vec<Job>) -> Result<Vec<Job>, ToolError> {
+        let session = &call.session;
         let controller = &session.controller;
         let timeout = Duration::from_secs(self.timeout.unwrap_or(session.config().terminal.timeout));
         let end = async |job: &Job| {
@@ -160,7 +157,7 @@ impl Process {
             }
         };
         let all_ended = tokio::time::timeout(timeout, join_all(jobs.iter().map(end)));
-        session.cancel.run_until_cancelled(all_ended).await;
+        call.cancel.run_until_cancelled(all_ended).await;
         Ok(jobs::refresh(controller, jobs).await?)
     }
 
@@ -179,6 +176,19 @@ impl Process {
         Ok(fold::present(call, &reports, Body::Output).await?)
     }
 
+    /// Says whose state it is. What differs from target to target is added only now, so that equal states fold.
+    fn headed(&self, mut state: Value, jobs: &[&Job]) -> Value {
+        let [job] = jobs else {
+            state["targets"] = fold_names(&jobs.iter().map(|job| job.target.name.as_str()).collect::<Vec<_>>()).into();
+            return state;
+        };
+        (state["target"], state["pid"]) = (job.target.name.as_str().into(), job.pid.into());
+        if self.action == Verb::List {
+            state["uptime_seconds"] = ((job.ended_ms.unwrap_or_else(now_ms) - job.started_ms) / 1000).into();
+        }
+        state
+    }
+
     async fn describe(&self, call: &Call, job: &Job) -> Result<Value, ToolError> {
         let session = &call.session;
         let mut state = json!({ "session_id": job.id, "status": job.status });
@@ -189,10 +199,6 @@ impl Process {
         }
         if !job.error.is_empty() {
             state["error"] = job.error.clone().into();
-        }
-        // They differ from target to target, and would keep equal results apart.
-        if call.targets.len() == 1 {
-            state["pid"] = job.pid.into();
         }
         if matches!(self.action, Verb::List | Verb::Kill) {
             state["command"] = excerpt::start(&job.command, 200).into();
@@ -218,7 +224,7 @@ impl Process {
             Verb::Wait => {
                 state["output"] = excerpt::end(&output, WAIT_BYTES).into();
                 if job.is_running() {
-                    state["status"] = if session.cancel.is_cancelled() { "interrupted" } else { "timeout" }.into();
+                    state["status"] = if call.cancel.is_cancelled() { "interrupted" } else { "timeout" }.into();
                 }
             }
             _ => state["output_preview"] = excerpt::end(&output, POLL_BYTES).into(),
