@@ -7,6 +7,7 @@ mod agent;
 mod fleet;
 mod measure;
 mod peers;
+mod subagents;
 mod transfer;
 
 const SCENARIOS: &[(&str, fn())] = &[
@@ -18,6 +19,7 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("fan-out", fleet::warm),
     ("cold-fan-out", fleet::cold),
     ("joined", fleet::joined),
+    ("sub-agents", subagents::on_each_host),
     ("output", transfer::local_output),
     ("ssh-output", transfer::ssh_output),
     ("copy", transfer::copy),

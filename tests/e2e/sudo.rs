@@ -2,6 +2,8 @@
 
 use posel_tests::{Rig, SshLab, Step, Terminal, assert_contains, docker, eventually, json};
 
+use crate::subagents;
+
 const PASSWORD: &str = "horse 'battery' $taple";
 const PROMPT: &str = "sudo password for";
 
@@ -141,4 +143,18 @@ fn no_password_is_asked_for_a_container() {
     rig.config(json!({"targets": {"box": {"backend": "docker", "docker_container": id, "docker_user": "ann"}}}));
     let screen = ends_well(rig.terminal(["exec", "--on", "box", "--", "! sudo true"]), 0);
     assert_contains(screen, "none is ever sent to a container");
+}
+
+#[test]
+fn a_sub_agent_never_gets_its_parent_s_password() {
+    let Some((rig, _)) = host() else { return };
+    let root = vec![Step::run("sudo id"), subagents::tasks(&["child"])];
+    subagents::cast(&rig, [("root", root), ("child", vec![Step::run("sudo id")])]);
+    let mut terminal = rig.terminal(["run", "--yes", "root"]);
+    enter(&mut terminal, 1, PASSWORD);
+    ends_well(terminal, 1);
+    assert_contains(&subagents::results_of(&rig, "root")[0], "uid=0");
+    let result = &subagents::results_of(&rig, "child")[0];
+    assert_contains(result, "this needs the main conversation");
+    assert!(!result.to_string().contains("uid=0"));
 }

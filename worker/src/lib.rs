@@ -7,7 +7,7 @@
 //!
 //! All of these but the shell and sudo are one binary: see `modes`.
 
-mod askpass;
+mod calls_back;
 mod daemon;
 mod execution;
 pub mod files;

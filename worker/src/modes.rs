@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::daemon::{self, Options};
 use crate::system::own_binary;
-use crate::{askpass, shell, supervisor, transfer};
+use crate::{calls_back, shell, supervisor, transfer};
 
 pub const DETACHED: &str = "detached";
 pub const SUPERVISE: &str = "supervise";
@@ -39,8 +39,9 @@ fn run(arguments: &[OsString]) -> io::Result<()> {
         (NO_EDITOR, _) => Err(io::Error::other(shell::NO_EDITOR_REASON)),
         (PRINT_ENVIRONMENT, []) => shell::login::print_environment(),
         (SUPERVISE_AS_ROOT, [address, uid]) => supervisor::run_as_root(address, uid),
+        ("call-tool", [_from_stdin]) => calls_back::call_tool(),
         // sudo passes its askpass nothing but the prompt, so only the path that it ran tells.
-        (_, []) if own_binary::is_shared_path(program) => askpass::ask(&mode.to_string_lossy()),
+        (_, []) if own_binary::is_shared_path(program) => calls_back::askpass(&mode.to_string_lossy()),
         (SUPERVISE, []) => supervisor::run(),
         (PACK, [path]) => transfer::pack(path.as_ref()),
         (UNPACK, [path]) => transfer::unpack(path.as_ref()),

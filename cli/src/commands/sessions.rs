@@ -32,6 +32,9 @@ enum Verb {
         /// At most this many [default: all]
         #[arg(long, value_name = "N")]
         limit: Option<u32>,
+        /// Also sub-agents
+        #[arg(long)]
+        all: bool,
         #[command(flatten)]
         format: Format,
     },
@@ -83,8 +86,10 @@ impl Args {
     pub async fn run(self, context: &Context) -> Result<u8> {
         let mut client = context.client().await?;
         match self.verb {
-            Verb::List { limit, format } => {
-                let listed = client.list_sessions(ListSessionsRequest { limit: limit.unwrap_or_default() }).await?;
+            Verb::List { limit, all, format } => {
+                let listed = client
+                    .list_sessions(ListSessionsRequest { limit: limit.unwrap_or_default(), subagents: all })
+                    .await?;
                 format.list(&listed.into_inner().sessions, as_json, table)?;
             }
             Verb::Show { session, format } => return show(&client, session.id, format.json).await,

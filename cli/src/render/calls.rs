@@ -21,7 +21,7 @@ const NARROWEST: usize = 16;
 /// The fields of a result that its heading and its last line already tell.
 const TOLD_FIELDS: [&str; 8] = ["target", "targets", "count", "outcome", "success", "exit_code", "signal", "error"];
 /// The arguments that say most about a call, best first.
-const TELLING_ARGUMENTS: [&str; 7] = ["command", "pattern", "path", "query", "url", "goal", "action"];
+const TELLING_ARGUMENTS: [&str; 8] = ["command", "code", "pattern", "path", "query", "url", "goal", "action"];
 
 /// How much of a call is shown.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub enum Extent {
 }
 
 impl Extent {
-    fn clip(self, line: &str, indent: usize) -> String {
+    pub fn clip(self, line: &str, indent: usize) -> String {
         match self {
             Self::Whole => line.to_owned(),
             Self::Brief(columns) => text::clip(line, columns.saturating_sub(indent).max(NARROWEST)),
@@ -120,7 +120,7 @@ impl Call {
     }
 }
 
-fn subject(arguments: &Value, extent: Extent) -> String {
+pub fn subject(arguments: &Value, extent: Extent) -> String {
     let telling = TELLING_ARGUMENTS.iter().find_map(|name| arguments.get(name)?.as_str());
     match (telling, extent) {
         (Some(subject), Extent::Whole) => text::visible(subject),
@@ -133,6 +133,10 @@ fn subject(arguments: &Value, extent: Extent) -> String {
 /// The lines that go under a call's heading. A fan-out has a part for each distinct result.
 pub fn result_lines(done: &ToolResultEvent, extent: Extent) -> Vec<String> {
     let result = json::parse(&done.result);
+    // Each sub-agent has had its line.
+    if let Some(statuses) = result.get("statuses").filter(|_| done.tool == "delegate_task") {
+        return extent.excerpt(&inline(statuses), RESULT_LINES, |line| paint(DIM, line));
+    }
     let parts = ["results", "not_shown"].into_iter().filter_map(|name| result.get(name)?.as_array()).flatten();
     let mut lines = Vec::new();
     for (targets, part) in parts.filter_map(|part| Some((part.get("targets")?.as_str()?, part))) {

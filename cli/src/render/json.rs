@@ -120,6 +120,10 @@ impl EventLines {
                 let decision = outcome::word(answer.decision().as_str_name(), "DECISION_");
                 ("answer", json!({"prompt": answer.prompt, "decision": decision, "text": answer.text}))
             }
+            Some(Kind::Subagent(subagent)) => {
+                let inner = subagent.event.as_deref().and_then(|event| Self::default().lines(event).pop());
+                ("subagent", json!({"name": subagent.name, "depth": subagent.depth, "event": inner}))
+            }
             Some(Kind::End(end)) => {
                 let status = outcome::word(end.status().as_str_name(), "STATUS_");
                 (

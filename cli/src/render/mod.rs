@@ -4,6 +4,7 @@
 mod calls;
 pub mod fleet;
 pub mod json;
+pub mod markdown;
 pub mod outcome;
 pub mod pipe;
 pub mod screen;
@@ -11,6 +12,7 @@ pub mod style;
 pub mod table;
 pub mod text;
 pub mod transcript;
+mod tree;
 
 use posel_proto::Event;
 

@@ -10,14 +10,18 @@ use posel_proto::{self as proto, TextEvent, event::Kind};
 
 use crate::{
     Controller,
-    journal::{Decision, Ending, Entry, Event, Live, Outcome, Output, PromptKind, Report, Status, now_ms},
+    journal::{
+        Decision, Ending, Entry, Event, Item, Lineage, Live, Outcome, Output, PromptKind, Relayed, Report, Status,
+        now_ms,
+    },
 };
 
 pub struct Converter {
     controller: Controller,
     session: String,
     masker: Arc<Masker>,
-    with_output: bool,
+    /// Whether a target's result brings what is stored of its output.
+    pub with_output: bool,
     started: bool,
     /// Targets tend to give the same output, one after another.
     last_output: (Output, Bytes),
@@ -77,6 +81,13 @@ impl Converter {
                 let decision = proto::Decision::from(answer.decision).into();
                 Kind::Answer(proto::AnswerEvent { prompt: *prompt, decision, text: show(&answer.text) })
             }
+            Event::ChildStarted { child, title } => {
+                let start = proto::StartEvent { kind: "agent".to_owned(), title: show(title), ..Default::default() };
+                subagent(child, proto::Event { time_ms: entry.time_ms, ..self.event(Kind::Start(start)) })
+            }
+            Event::ChildEnded(end) => {
+                subagent(&end.child, proto::Event { time_ms: entry.time_ms, ..self.end(&end.ending, end.usage) })
+            }
             Event::Ended(ending) => self.end(ending, usage).kind?,
             Event::Requested { .. }
             | Event::Briefed(_)
@@ -90,6 +101,20 @@ impl Converter {
         };
         let (position, time_ms, actor) = (entry.position, entry.time_ms, entry.actor.name().to_owned());
         Some(proto::Event { position, time_ms, actor, ..self.event(kind) })
+    }
+
+    /// What a sub-agent did, as a live event of this session.
+    pub async fn relayed(&self, Relayed { source, item }: &Relayed) -> Option<proto::Event> {
+        let mut converter = Self::new(&self.controller, &source.session, self.masker.clone(), false);
+        let event = match item {
+            Item::Entry(entry) => converter.entry(entry, Usage::default()).await?,
+            Item::Live(live) => converter.live(live.clone()),
+            Item::Relayed(_) => return None,
+        };
+        Some(self.event(match event.kind {
+            Some(deeper @ Kind::Subagent(_)) => deeper,
+            _ => subagent(source, event),
+        }))
     }
 
     pub fn live(&self, live: Live) -> proto::Event {
@@ -161,6 +186,12 @@ impl Converter {
     }
 }
 
+fn subagent(source: &Lineage, event: proto::Event) -> Kind {
+    let event = Some(Box::new(proto::Event { session: source.session.clone(), ..event }));
+    let depth = u32::try_from(source.depth).unwrap_or(u32::MAX);
+    Kind::Subagent(Box::new(proto::SubagentEvent { name: source.name.clone(), depth, event }))
+}
+
 fn tokens(usage: Usage) -> proto::Usage {
     let Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens } = usage;
     proto::Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens }
@@ -181,7 +212,7 @@ macro_rules! same_variants {
 
 same_variants! {
     Outcome: Ok, Failed, TimedOut, Cancelled, Unreachable, Unknown, Skipped;
-    Status: Completed, Unverified, Failed, Cancelled, OutOfBudget;
+    Status: Completed, Unverified, Failed, Cancelled, OutOfBudget, TimedOut;
     PromptKind: Approval, Confirm, Secret, Question;
     Decision: No, Once, Session, Always;
 }

@@ -175,7 +175,7 @@ pub async fn list(
         created_ms: row.created_ms,
         updated_ms: row.updated_ms,
     };
-    let rows = controller.store.sessions(None, principal.only_user(), given(request.limit)).await?;
+    let rows = controller.store.sessions(None, principal.only_user(), given(request.limit), request.subagents).await?;
     Ok(proto::ListSessionsResponse { sessions: rows.into_iter().map(summarise).collect() })
 }
 

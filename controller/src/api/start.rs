@@ -25,6 +25,8 @@ pub fn client(principal: &Principal, caller: Option<proto::Caller>) -> Result<Cl
         environment,
         interactive,
         inventory,
+        parent: None,
+        chat: None,
     })
 }
 
@@ -33,14 +35,41 @@ pub async fn run(
     principal: Principal,
     request: proto::RunRequest,
 ) -> Result<Stream<proto::Event>, RequestError> {
-    let resumed = match &request.resume {
-        Some(Resume::Session(id)) => Some(principal.session(controller, id).await?),
-        Some(Resume::Latest(true)) => Some(controller.latest_session(&principal.name).await?),
-        _ if request.task.trim().is_empty() => return Err(RequestError::Invalid("the task is empty".to_owned())),
-        _ => None,
+    let resumed = resumed(controller, &principal, &request).await?;
+    if request.compact && (resumed.is_none() || !request.task.is_empty()) {
+        return Err(RequestError::Invalid("`compact` needs a session to resume, and no task".to_owned()));
+    }
+    if resumed.is_none() && request.task.trim().is_empty() {
+        return Err(RequestError::Invalid("the task is empty".to_owned()));
+    }
+    let amendments = amendments(request.clone());
+    let mut client = client(&principal, request.caller)?;
+    client.interactive &= !request.detach;
+    client.chat = given(request.chat).map(|id| controller.chats.find(&id, &principal.name)).transpose()?;
+    let opened = match resumed {
+        Some(id) => controller.resume_session(&id, client, amendments, false).await?,
+        None => controller.create_session(Kind::Agent, &request.task, client, amendments).await?,
     };
-    let amendments = Amendments {
-        task: given(request.task.clone()),
+    let events = streams::run(opened);
+    Ok(if request.detach { events.take(1).boxed() } else { events })
+}
+
+/// The id of the session that a request resumes.
+pub async fn resumed(
+    controller: &Controller,
+    principal: &Principal,
+    request: &proto::RunRequest,
+) -> Result<Option<String>, RequestError> {
+    Ok(match &request.resume {
+        Some(Resume::Session(id)) => Some(principal.session(controller, id).await?.id),
+        Some(Resume::Latest(true)) => Some(controller.latest_session(&principal.name).await?.id),
+        _ => None,
+    })
+}
+
+pub fn amendments(request: proto::RunRequest) -> Amendments {
+    Amendments {
+        task: given(request.task),
         on: given(request.on),
         targets: None,
         toolsets: given(request.toolsets),
@@ -51,15 +80,8 @@ pub async fn run(
         yes: request.yes,
         read_only: request.read_only,
         detached: request.detach,
-    };
-    let mut client = client(&principal, request.caller)?;
-    client.interactive &= !request.detach;
-    let opened = match resumed {
-        Some(row) => controller.resume_session(&row.id, client, amendments, false).await?,
-        None => controller.create_session(Kind::Agent, &request.task, client, amendments).await?,
-    };
-    let events = streams::run(opened);
-    Ok(if request.detach { events.take(1).boxed() } else { events })
+        compact: request.compact,
+    }
 }
 
 pub async fn exec(
@@ -92,7 +114,8 @@ pub async fn exec(
             "there is an inventory, so say where: --on SELECTOR, or --on local".to_owned(),
         ));
     }
-    exec.rollout.batches(&opened.session.select(None)?).map_err(|error| RequestError::Invalid(error.to_string()))?;
+    let targets = opened.session.select(None)?;
+    exec.rollout.batches(&opened.session, &targets).map_err(|error| RequestError::Invalid(error.to_string()))?;
     Ok(streams::run(requested(opened, Exec::NAME, serde_json::json!(exec).to_string())))
 }
 
@@ -156,6 +179,7 @@ fn exec_from(program: exec_request::Program, request: &proto::ExecRequest) -> Ex
             verify: rollout.verify,
             verify_timeout_ms: given(rollout.verify_timeout_ms),
             reboot: rollout.reboot,
+            reboot_timeout_ms: given(rollout.reboot_timeout_ms),
             dry_run: rollout.dry_run,
             parallel: given(rollout.parallel),
         },

@@ -9,7 +9,7 @@ use posel_store::SessionRow;
 use super::{Stream, events::Converter};
 use crate::{
     Controller, RequestError,
-    journal::{self, Ending, Entry, Event, Item, Status, Subscription, View},
+    journal::{self, Ending, Entry, Event, Item, Live, Status, Subscription, View},
     session::{Opened, Session},
 };
 
@@ -81,7 +81,17 @@ impl Following {
                     Some(item) = self.subscription.next() => match item {
                         Item::Entry(entry) if entry.position <= self.shown => continue,
                         Item::Entry(entry) => entry,
-                        Item::Live(live) => return self.converter.live(live),
+                        Item::Live(live) => {
+                            // An operator's command is streamed on all its targets or on none.
+                            if matches!(live, Live::Output(_)) && self.session.setup.kind == journal::Kind::Exec {
+                                self.converter.with_output = false;
+                            }
+                            return self.converter.live(live);
+                        }
+                        Item::Relayed(relayed) => match self.converter.relayed(&relayed).await {
+                            Some(event) => return event,
+                            None => continue,
+                        },
                     },
                     error = journal.broken() => break error,
                 },

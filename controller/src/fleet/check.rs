@@ -21,6 +21,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// One try of a check may take this long, even when the deadline is nearer.
 const LEAST_TRY: Duration = Duration::from_secs(1);
 const QUOTED_BYTES: usize = 1000;
+/// How a shell ends when the shutdown has reached its child first, with HUP, KILL or TERM.
+const SHUTDOWN_CODES: [i32; 3] = [129, 137, 143];
 
 pub struct Checks<'a> {
     pub commands: &'a [String],
@@ -72,18 +74,20 @@ pub async fn verify(call: &Call, commands: &[String], patience: Duration) -> Res
 /// Waits until a host that was told to go down has booted again. Losing the command on the way is expected.
 pub async fn await_reboot(call: &Call, target: &Target, finished: &mut Finished, patience: Duration) {
     let report = &mut finished.report;
-    let went_down = report.is_ok() || report.outcome == Outcome::Unknown || report.signal.is_some();
+    let was_killed = report.signal.is_some() || report.exit_code.is_some_and(|code| SHUTDOWN_CODES.contains(&code));
+    let went_down = report.is_ok() || report.outcome == Outcome::Unknown || was_killed;
     let Some(old_boot) = finished.boot_id.as_ref().filter(|_| went_down) else { return };
     let links = &call.session.controller.links;
     let dial = dial(target, &call.session.id, false, call.operator.clone());
     let mut retry = Retry::new(patience);
     let problem = loop {
-        let Some(link) = call.session.cancel.run_until_cancelled(links.get(&dial)).await else {
+        let Some(link) = call.cancel.run_until_cancelled(links.get(&dial)).await else {
             break "it has not come back".to_owned();
         };
         let problem = match link {
             Ok(link) if link.info().boot_id != *old_boot => {
                 (report.outcome, report.signal, report.error, report.job) = (Outcome::Ok, None, String::new(), None);
+                report.exit_code.take_if(|code| *code != 0);
                 return;
             }
             Ok(link) => {
@@ -104,7 +108,7 @@ pub async fn await_reboot(call: &Call, target: &Target, finished: &mut Finished,
 }
 
 fn fail(call: &Call, report: &mut Report, error: String) {
-    report.outcome = if call.session.cancel.is_cancelled() { Outcome::Cancelled } else { Outcome::Failed };
+    report.outcome = if call.cancel.is_cancelled() { Outcome::Cancelled } else { Outcome::Failed };
     report.error = error;
 }
 
@@ -127,6 +131,6 @@ impl Retry {
     async fn pause(&mut self, call: &Call) -> bool {
         let pause = self.pause.min(self.left());
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
-        !pause.is_zero() && call.session.cancel.run_until_cancelled(tokio::time::sleep(pause)).await.is_some()
+        !pause.is_zero() && call.cancel.run_until_cancelled(tokio::time::sleep(pause)).await.is_some()
     }
 }

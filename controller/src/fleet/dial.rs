@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use posel_backend::{Dial, Operator};
 use posel_config::BackendKind;
 use posel_inventory::{Origin, Target};
-use posel_store::JobFilter;
+use posel_store::{JobFilter, SessionRow};
 
 use crate::{jobs, session::Session};
 
@@ -15,10 +15,10 @@ pub fn is_disposable(target: &Target) -> bool {
     target.settings.backend == BackendKind::Docker && target.settings.docker_container.is_none()
 }
 
-/// The session that the target's machine belongs to, if it is not shared.
+/// The session that the target's machine belongs to, if it is not shared. A tree of sub-agents has one.
 pub fn owner(target: &Target, session: &str) -> Option<String> {
     let own = target.origin == Origin::AdHoc || !target.settings.docker_persist_across_processes;
-    (own && is_disposable(target)).then(|| session.to_owned())
+    (own && is_disposable(target)).then(|| SessionRow::root_id(session).to_owned())
 }
 
 /// Without `provision`, a container or sandbox that is not there stays so.
@@ -34,8 +34,7 @@ pub fn dial(target: &Target, session: &str, provision: bool, operator: Arc<dyn O
 
 /// Gives up the machines of a session that has ended, except those on which a job still runs.
 pub async fn release_ad_hoc(session: &Session) {
-    let recorded: Vec<_> = session.journal.view().targets.values().cloned().collect();
-    let owned = session.revealed(recorded.into_iter().filter(|target| owner(target, &session.id).is_some()));
+    let owned = owned_by(session);
     if owned.is_empty() {
         return;
     }
@@ -45,6 +44,19 @@ pub async fn release_ad_hoc(session: &Session) {
         session.controller.links.release(&dial(target, &session.id, false, Arc::new(Unattended))).await;
     };
     futures::future::join_all(owned.iter().filter(|target| !busy(target)).map(release)).await;
+}
+
+/// Holds the links to a session's own machines, whose workers would otherwise exit when idle.
+pub async fn keep_ad_hoc(session: &Session) -> std::convert::Infallible {
+    let dials: Vec<_> =
+        owned_by(session).iter().map(|target| dial(target, &session.id, false, Arc::new(Unattended))).collect();
+    let _held = futures::future::join_all(dials.iter().map(|dial| session.controller.links.get(dial))).await;
+    std::future::pending().await
+}
+
+fn owned_by(session: &Session) -> Vec<Arc<Target>> {
+    let recorded: Vec<_> = session.journal.view().targets.values().cloned().collect();
+    session.revealed(recorded.into_iter().filter(|target| owner(target, &session.id).is_some()))
 }
 
 /// Raises the limit on open files where the usual one (256 on macOS) is too low for so many targets.

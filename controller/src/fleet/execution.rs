@@ -115,6 +115,11 @@ impl Execution {
         }
     }
 
+    /// For an answer that comes later. It is good for the present attachment only.
+    pub fn sender(&self) -> Option<mpsc::UnboundedSender<Message>> {
+        self.stream.as_ref().map(|(requests, _)| requests.clone())
+    }
+
     /// Lets the worker forget the result. It must be durable, or of no further use.
     pub async fn acknowledge(self) {
         let Self { link, ticket, stream, .. } = self;

@@ -12,15 +12,19 @@ pub mod fold;
 mod look;
 mod order;
 mod relay;
+mod reminder;
 mod rollout;
+mod script_call;
 
 pub use self::{
     capture::{Capture, Masked, Masking},
     check::verify,
-    dial::{Unattended, allow_connections, dial, is_disposable, release_ad_hoc},
+    dial::{Unattended, allow_connections, dial, is_disposable, keep_ad_hoc, release_ad_hoc},
     dispatch::{answer, directory},
     execution::{Execution, Lost},
     look::look,
     order::{Delivery, Order},
+    reminder::acknowledge_again,
     rollout::{Rollout, fan_out},
+    script_call::ScriptCall,
 };

@@ -4,6 +4,9 @@ use posel_inventory::Target;
 use posel_proto::{FileResult, OutputMode, Process, process::Program, work::Kind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::ScriptCall;
 
 /// The work of a call, and how it is to be handled.
 pub struct Order<'a> {
@@ -21,6 +24,8 @@ pub struct Order<'a> {
     pub delivery: Delivery,
     /// Turns a file operation's result into a masked JSON object. An `error` field fails the target.
     pub present: Option<&'a (dyn Fn(FileResult) -> Value + Send + Sync)>,
+    /// Where its processes' tool calls go, if it is a script.
+    pub tool_calls: Option<UnboundedSender<ScriptCall>>,
 }
 
 /// How output reaches the operator while it is printed.
@@ -58,6 +63,7 @@ impl<'a> Order<'a> {
             stdin: false,
             delivery: Delivery::Collected,
             present: None,
+            tool_calls: None,
         }
     }
 

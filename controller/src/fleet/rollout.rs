@@ -1,6 +1,6 @@
 //! When each target's turn comes: all at once, or in batches that stop at too many failures.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use posel_inventory::{Target, fold_names};
 use schemars::JsonSchema;
@@ -10,11 +10,13 @@ use tokio::sync::Semaphore;
 use super::{
     Order, allow_connections,
     check::{Checks, await_reboot},
+    dial,
     dispatch::{Connection, Dispatch, Finished},
 };
 use crate::{
     door::Call,
     journal::{JournalError, Outcome, Report},
+    session::Session,
     tools::ToolError,
 };
 
@@ -32,6 +34,7 @@ pub struct Rollout {
     pub verify: Vec<String>,
     pub verify_timeout_ms: Option<u64>,
     pub reboot: bool,
+    pub reboot_timeout_ms: Option<u64>,
     pub dry_run: bool,
     pub parallel: Option<u32>,
 }
@@ -40,7 +43,7 @@ pub struct Rollout {
 type Batch<'a> = (&'a [Arc<Target>], usize);
 
 impl Rollout {
-    pub fn batches<'a>(&self, targets: &'a [Arc<Target>]) -> Result<Vec<Batch<'a>>, ToolError> {
+    pub fn batches<'a>(&self, session: &Session, targets: &'a [Arc<Target>]) -> Result<Vec<Batch<'a>>, ToolError> {
         let amount =
             |name, text: &Option<String>| text.as_ref().map(|text| share(name, text, targets.len())).transpose();
         let tolerated = amount("max-fail", &self.max_fail)?;
@@ -49,7 +52,8 @@ impl Rollout {
                 return Err(ToolError::failed("batch must be more than 0"));
             }
             // Failures can only stop targets that have not started.
-            None => tolerated.and(self.parallel).map_or(targets.len(), |parallel| parallel as usize),
+            None if tolerated.is_some() => self.at_once(session),
+            None => targets.len(),
             Some(size) => size,
         };
         let (canary, rest) = targets.split_at((self.canary.unwrap_or(0) as usize).min(targets.len()));
@@ -58,8 +62,12 @@ impl Rollout {
     }
 
     /// Each batch as a selector.
-    pub fn selectors(&self, targets: &[Arc<Target>]) -> Result<Vec<String>, ToolError> {
-        Ok(self.batches(targets)?.into_iter().map(|(batch, _)| selector(batch)).collect())
+    pub fn selectors(&self, call: &Call) -> Result<Vec<String>, ToolError> {
+        Ok(self.batches(&call.session, &call.targets)?.into_iter().map(|(batch, _)| selector(batch)).collect())
+    }
+
+    fn at_once(&self, session: &Session) -> usize {
+        self.parallel.map_or(session.config().fleet.parallel, |parallel| parallel as usize)
     }
 }
 
@@ -79,31 +87,32 @@ fn share(name: &str, text: &str, total: usize) -> Result<usize, ToolError> {
 /// Runs the order on the call's targets, and returns exactly one report for each, in their order.
 pub async fn fan_out(call: &Call, order: &Order<'_>, rollout: &Rollout) -> Result<Vec<Report>, ToolError> {
     let session = &call.session;
-    let batches = rollout.batches(&call.targets)?;
+    let batches = rollout.batches(session, &call.targets)?;
     let _under_way = (batches.len() > 1).then(|| session.rolling_out());
-    let parallel = rollout.parallel.map_or(session.config().fleet.parallel, |parallel| parallel as usize);
-    let turns = Turns { call, order, rollout, slots: Semaphore::new(parallel.clamp(1, call.targets.len().max(1))) };
+    if rollout.max_fail.is_some() && batches.len() == 1 && call.targets.len() > 1 {
+        session.progress("all targets start at once, so a failure stops none of them: give a batch size");
+    }
     allow_connections(call.targets.len());
 
-    let mut reports: Vec<Report> = Vec::with_capacity(call.targets.len());
-    let mut stopped = rollout.dry_run.then(|| "this is a dry run".to_owned());
-    let mut failures = 0;
-    for (number, (batch, tolerated)) in (1..).zip(&batches) {
-        if stopped.is_none() && number > 1 && session.halt.is_cancelled() {
-            stopped = Some("the rollout was interrupted".to_owned());
-        }
-        if stopped.is_none() && batches.len() > 1 {
-            session.progress(&format!("batch {number} of {}: {}", batches.len(), selector(batch)));
-        }
-        let ended =
-            futures::future::try_join_all(batch.iter().map(|target| turns.take(target, stopped.as_deref()))).await?;
-        failures += ended.iter().filter(|report| !report.is_ok()).count();
-        reports.extend(ended);
-        if stopped.is_none() && failures > *tolerated && !session.halt.is_cancelled() {
-            stopped = Some(format!("the rollout stopped after {failures} failed, with {tolerated} tolerated"));
-        }
+    let slots = Semaphore::new(rollout.at_once(session).clamp(1, call.targets.len().max(1)));
+    let turns = Turns { call, order, rollout, slots };
+    let later = batches.iter().skip(1).flat_map(|(batch, _)| *batch);
+    let asks_ahead = batches.len() > 1 && call.operator.attended() && !rollout.dry_run;
+    tokio::select! {
+        biased;
+        reports = turns.take_all(&batches) => Ok(reports?),
+        never = ask_ahead(call, later.collect()), if asks_ahead => match never {},
     }
-    Ok(reports)
+}
+
+/// Has later batches put their host keys and passwords into the first one's questions, so that the operator is asked
+/// once and can then leave.
+async fn ask_ahead(call: &Call, targets: Vec<&Arc<Target>>) -> Infallible {
+    let session = &call.session;
+    let wanted = targets.into_iter().filter(|target| target.refusal.is_none());
+    let dials: Vec<_> = wanted.map(|target| dial(target, &session.id, true, call.operator.clone())).collect();
+    futures::future::join_all(dials.iter().map(|dial| session.controller.links.ask_ahead(dial))).await;
+    pending().await
 }
 
 struct Turns<'a> {
@@ -114,6 +123,29 @@ struct Turns<'a> {
 }
 
 impl Turns<'_> {
+    async fn take_all(&self, batches: &[Batch<'_>]) -> Result<Vec<Report>, JournalError> {
+        let session = &self.call.session;
+        let mut reports = Vec::with_capacity(self.call.targets.len());
+        let mut stopped = self.rollout.dry_run.then(|| "this is a dry run".to_owned());
+        let mut failures = 0;
+        for (number, (batch, tolerated)) in (1..).zip(batches) {
+            if stopped.is_none() && number > 1 && session.halt.is_cancelled() {
+                stopped = Some("the rollout was interrupted".to_owned());
+            }
+            if stopped.is_none() && batches.len() > 1 {
+                session.progress(&format!("batch {number} of {}: {}", batches.len(), selector(batch)));
+            }
+            let ended =
+                futures::future::try_join_all(batch.iter().map(|target| self.take(target, stopped.as_deref()))).await?;
+            failures += ended.iter().filter(|report| !report.is_ok()).count();
+            reports.extend(ended);
+            if stopped.is_none() && failures > *tolerated && !session.halt.is_cancelled() {
+                stopped = Some(format!("the rollout stopped after {failures} failed, with {tolerated} tolerated"));
+            }
+        }
+        Ok(reports)
+    }
+
     async fn take(&self, target: &Arc<Target>, stopped: Option<&str>) -> Result<Report, JournalError> {
         let Self { call, order, rollout, .. } = *self;
         let recorded = call
@@ -134,7 +166,7 @@ impl Turns<'_> {
         // Connecting takes no slot, so that a dead host delays no other.
         let mut connection = dispatch.connect().await;
         let _slot = self.slots.acquire().await;
-        if matches!(&connection, Ok(Connection::New(link)) if link.is_closed() || call.session.cancel.is_cancelled()) {
+        if matches!(&connection, Ok(Connection::New(link)) if link.is_closed() || call.cancel.is_cancelled()) {
             connection = dispatch.connect().await;
         }
         let connection = match connection {
@@ -145,6 +177,7 @@ impl Turns<'_> {
         let mut finished = dispatch.run(connection, rollout.reboot.then_some(Duration::ZERO)).await?;
         let patience = rollout.verify_timeout_ms.map(Duration::from_millis);
         if rollout.reboot {
+            let patience = rollout.reboot_timeout_ms.map(Duration::from_millis).or(patience);
             await_reboot(call, target, &mut finished, patience.unwrap_or(REBOOT_PATIENCE)).await;
         }
         if finished.report.is_ok() {

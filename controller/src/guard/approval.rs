@@ -18,7 +18,6 @@ use posel_inventory::Target;
 use super::{consent, limits, rules::Rules, subject::Subject};
 use crate::{
     door::Request,
-    journal::CallOrigin,
     session::Session,
     tools::{Action, Plan, ToolError},
 };
@@ -38,7 +37,7 @@ pub async fn admit(session: &Arc<Session>, request: &Request, plan: &Plan) -> Re
     limits::enforce(&subject)?;
     refuse_mask(session, &subject)?;
     refuse_denied(&rules, &subject)?;
-    let by_agent = matches!(request.origin, CallOrigin::Model { .. });
+    let by_agent = subject.is_by_agent();
     if by_agent && session.setup.read_only && !subject.is_read_only() {
         return Err(ToolError::failed("refused: this run is read-only, and the call is not known to be"));
     }
@@ -86,7 +85,10 @@ fn refuse_denied(rules: &Rules, subject: &Subject) -> Result<(), ToolError> {
 
 /// The file tools have their own check, which knows what a file holds already.
 fn refuse_mask(session: &Session, subject: &Subject) -> Result<(), ToolError> {
-    let is_command = matches!(subject.plan.action, Action::Run { .. } | Action::Type { .. } | Action::Mcp { .. });
+    let is_command = matches!(
+        subject.plan.action,
+        Action::Run { .. } | Action::Type { .. } | Action::Script(_) | Action::Mcp { .. }
+    );
     match session.masker().find_mask(&subject.text).filter(|_| is_command) {
         Some(mask) if subject.places().iter().any(|target| subject.judgement(target).risk != Risk::ReadOnly) => {
             Err(ToolError::failed(format!(

@@ -29,6 +29,7 @@ pub async fn to_reach(subject: &Subject<'_>) -> Result<Option<String>, ToolError
     if answered.answer.decision != Decision::Once {
         subject
             .session
+            .root()
             .journal
             .record(answered.by.clone(), Event::Allowed(Allowance::Reach { targets: names(foreign) }));
     }
@@ -65,26 +66,37 @@ pub async fn to_act(subject: &Subject<'_>, rules: &Rules) -> Result<Option<Strin
             reasons.push(reason);
         }
     }
-    reasons.extend(spreads(session, &changed));
+    let root = session.root();
+    let is_first = {
+        // Of two calls that start together, only one may find itself the first.
+        let _alone = root.guard.counting.lock();
+        reasons.extend(spreads(root, &changed));
+        reasons.is_empty() && foreign.is_empty() && note_first_change(root, &changed)
+    };
     reasons.extend((!foreign.is_empty()).then(|| outside(&foreign)));
 
     let approved_by = match reasons.is_empty() {
         true => by_rule.then(|| BY_RULE.to_owned()),
         false => Some(obtain(subject, reasons.join("; "), &foreign).await?),
     };
-    // Nothing is awaited between the count and this record unless the operator was asked,
-    // so of two calls that start together only one finds itself the first.
-    if let [target] = changed[..]
-        && session.journal.view().allowances.first_changed.is_none()
-    {
-        session.journal.record(Actor::Posel, Event::Allowed(Allowance::FirstChange { target: target.clone() }));
+    // A sub-agent's call goes in another journal, which must not get ahead of what let it through.
+    if (note_first_change(root, &changed) || is_first || !reasons.is_empty()) && session.is_subagent() {
+        root.journal.sync().await?;
     }
     Ok(approved_by)
 }
 
-/// An agent may change one target unasked. A loop over single targets is a fan-out too.
-fn spreads(session: &Session, changed: &[&String]) -> Option<String> {
-    match (changed, &session.journal.view().allowances.first_changed) {
+/// Says whether this is the first target that the tree changes.
+fn note_first_change(root: &Session, changed: &[&String]) -> bool {
+    let is_first = root.journal.view().allowances.first_changed.is_none();
+    let ([target], true) = (changed, is_first) else { return false };
+    root.journal.record(Actor::Posel, Event::Allowed(Allowance::FirstChange { target: (*target).clone() }));
+    true
+}
+
+/// An agent may change one target unasked. A loop over single targets is a fan-out too, and so is a tree.
+fn spreads(root: &Session, changed: &[&String]) -> Option<String> {
+    match (changed, &root.journal.view().allowances.first_changed) {
         ([_, _, ..], _) => Some(format!("it is not known to be read-only, and reaches {} targets", changed.len())),
         ([only], Some(first)) if *only != first => {
             Some(format!("it is not known to be read-only, and this session has changed {first} already"))
@@ -95,7 +107,7 @@ fn spreads(session: &Session, changed: &[&String]) -> Option<String> {
 
 /// Gets a yes, from an earlier answer or a new one, and says whose it is.
 async fn obtain(subject: &Subject<'_>, reason: String, foreign: &[&Arc<Target>]) -> Result<String, ToolError> {
-    let (session, call, targets) = (subject.session, digest(subject), names(subject.places()));
+    let (session, call, targets) = (subject.session.root(), digest(subject), names(subject.places()));
     if let Some(by) = session.journal.view().allowances.approver(&call, &targets) {
         return Ok(by.to_owned());
     }
@@ -157,7 +169,7 @@ fn digest(subject: &Subject) -> String {
 fn is_foreign(session: &Session, target: &Target) -> bool {
     matches!(target.origin, Origin::AdHoc | Origin::SshAlias)
         && session.setup.scope.is_none()
-        && !session.journal.view().allowances.reachable.contains(&target.name)
+        && !session.root().journal.view().allowances.reachable.contains(&target.name)
 }
 
 /// A container that Posel can make again, and through which nothing else can be changed.

@@ -16,7 +16,9 @@ pub use self::{
 };
 
 /// What the guard knows of a session and must never store.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SessionGuard {
-    passwords: tokio::sync::Mutex<sudo::Passwords>,
+    passwords: std::sync::Arc<tokio::sync::Mutex<sudo::Passwords>>,
+    /// The root's is held from counting a tree's changed targets until the first is recorded.
+    counting: std::sync::Arc<parking_lot::Mutex<()>>,
 }

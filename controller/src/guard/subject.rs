@@ -14,6 +14,7 @@ use posel_mcp::Effect;
 use crate::{
     door::Request,
     fleet,
+    journal::CallOrigin,
     session::Session,
     tools::{Action, Plan, Preview},
 };
@@ -35,9 +36,12 @@ impl<'a> Subject<'a> {
         let text = match &plan.action {
             Action::Run { commands, .. } => commands.join("\n"),
             Action::Edit(edit) => edit.paths().join("\n"),
-            Action::Type { text, .. } | Action::Change(text) | Action::Read { path: text, .. } => text.clone(),
+            Action::Type { text, .. }
+            | Action::Change(text)
+            | Action::Script(text)
+            | Action::Read { path: text, .. } => text.clone(),
             Action::Mcp { name, arguments, .. } => format!("{name} {arguments}"),
-            Action::Look | Action::Wait => String::new(),
+            Action::Look | Action::Wait | Action::Delegate => String::new(),
         };
         Self { session, request, plan, text, preview: None, judgements: Mutex::default(), controller: OnceLock::new() }
     }
@@ -60,6 +64,21 @@ impl<'a> Subject<'a> {
         self.preview.map(|preview| preview.fingerprints).unwrap_or_default()
     }
 
+    /// Whether a model chose what runs. A sub-agent's checks are its parent's words, and a script's calls its author's.
+    pub fn is_by_agent(&self) -> bool {
+        let origin = match self.request.origin {
+            CallOrigin::Script { call, .. } => {
+                self.session.journal.view().calls.get(&call).map(|call| call.start.origin)
+            }
+            origin => Some(origin),
+        };
+        match origin {
+            Some(CallOrigin::Operator) => false,
+            Some(CallOrigin::Check { .. }) => self.session.is_subagent(),
+            _ => true,
+        }
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.places().iter().all(|target| self.judgement(target).risk == Risk::ReadOnly)
     }
@@ -70,14 +89,16 @@ impl<'a> Subject<'a> {
         let as_root = |sudo: bool| if sudo { " as root" } else { "" };
         match &self.plan.action {
             Action::Run { workdir: Some(workdir), .. } => format!("# in {workdir}\n{text}"),
-            Action::Run { .. } | Action::Mcp { .. } | Action::Change(_) => text.clone(),
+            Action::Run { .. } | Action::Mcp { .. } | Action::Change(_) | Action::Script(_) => text.clone(),
             Action::Type { job_command, .. } => format!("# typed into: {job_command}\n{text}"),
             Action::Edit(edit) => {
                 let diff = self.preview.as_ref().map_or("", |preview| &preview.diff);
                 format!("{tool} {}{}\n{diff}", edit.paths().join(", "), as_root(edit.sudo))
             }
             Action::Read { sudo, .. } => format!("{tool} {text}{}", as_root(*sudo)),
-            Action::Look | Action::Wait => format!("{tool} {}", self.session.masker().display(&self.request.arguments)),
+            Action::Look | Action::Wait | Action::Delegate => {
+                format!("{tool} {}", self.session.masker().display(&self.request.arguments))
+            }
         }
     }
 
@@ -99,15 +120,7 @@ impl<'a> Subject<'a> {
 
     fn judge(&self, directory: &str) -> Judgement {
         let profile = &self.session.controller.profile;
-        let own = [
-            profile.config_path(),
-            profile.env_path(),
-            profile.database_path(),
-            profile.socket_path(),
-            profile.cache_dir(),
-            posel_mcp::tokens_directory(profile),
-        ];
-        let protected = own.map(|path| path.to_string_lossy().into_owned());
+        let protected: Vec<_> = profile.own_paths().iter().map(|path| path.to_string_lossy().into_owned()).collect();
         let surroundings = Surroundings { directory, protected: &protected };
         let (mut judgement, sudo): (Judgement, _) = match &self.plan.action {
             Action::Run { commands, sudo, .. } => {
@@ -124,7 +137,10 @@ impl<'a> Subject<'a> {
             Action::Mcp { name, effect, .. } => (judge_mcp(name, *effect, &self.text), false),
             Action::Change(text) => (Judgement::plain(Risk::Changes, text), false),
             Action::Read { path, sudo } => (Judgement::plain(Risk::ReadOnly, path), *sudo),
-            Action::Look | Action::Wait => (Judgement::plain(Risk::ReadOnly, ""), false),
+            Action::Script(code) => {
+                (Judgement::plain(Risk::Dangerous("a script cannot be checked".to_owned()), code), false)
+            }
+            Action::Look | Action::Wait | Action::Delegate => (Judgement::plain(Risk::ReadOnly, ""), false),
         };
         if sudo {
             // So that a rule against `sudo *` also holds where sudo is a flag.

@@ -68,6 +68,9 @@ pub async fn sudo_password(call: &Call, target: &Target, order: &Order<'_>, ask:
     if is_container(target) {
         return Err("sudo wants a password, and none is ever sent to a container".to_owned());
     }
+    if call.session.is_subagent() {
+        return Err("sudo wants a password, and a sub-agent gets none: this needs the main conversation".to_owned());
+    }
     // Held while asking, so that one answer serves a whole fan-out.
     let mut passwords = call.session.guard.passwords.lock().await;
     let password = match (passwords.known(&target.name, call.position, ask.refused), &passwords.declined) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::Entry;
+use super::{Entry, Lineage};
 
 /// The most live output that waits for one client.
 const BACKLOG_BYTES: u32 = 4 << 20;
@@ -16,6 +16,14 @@ const ITEM_BYTES: u32 = 128;
 pub enum Item {
     Entry(Arc<Entry>),
     Live(Live),
+    Relayed(Arc<Relayed>),
+}
+
+/// An item of a sub-agent's own journal. An entry is durable there already.
+#[derive(Debug)]
+pub struct Relayed {
+    pub source: Arc<Lineage>,
+    pub item: Item,
 }
 
 /// What is shown as it happens, and not kept. It is masked already.
@@ -41,6 +49,7 @@ impl Item {
     fn weight(&self) -> u32 {
         let bytes = match self {
             Self::Entry(_) => return 0,
+            Self::Relayed(relayed) => return relayed.item.weight(),
             Self::Live(Live::Text(text) | Live::Reasoning(text) | Live::Progress(text)) => text.len(),
             Self::Live(Live::Output(output)) => output.data.len(),
         };

@@ -12,6 +12,7 @@ mod output;
 mod references;
 mod report;
 mod setup;
+mod subagent;
 mod view;
 
 use std::{sync::Arc, time::Duration};
@@ -25,13 +26,14 @@ use self::feed::Feed;
 pub use self::{
     allowance::{Allowance, Allowances},
     event::*,
-    feed::{Item, Live, LiveOutput, Outlet, Subscription},
+    feed::{Item, Live, LiveOutput, Outlet, Relayed, Subscription},
     grant::{Grant, Role},
     output::Output,
     references::{conceal, conceal_target, reveal, reveal_target},
     report::{Outcome, Report, ShellState},
     setup::{Kind, Setup},
-    view::View,
+    subagent::{ChildEnd, ChildFacts, Lineage, Subagent},
+    view::{CallRecord, View},
 };
 
 /// How often a journal with nothing to write asks whether its session has been taken over.
@@ -180,6 +182,11 @@ impl Journal {
     /// Shows something to the clients that keep up.
     pub fn show(&self, live: Live) {
         self.state.lock().feed.publish(&Item::Live(live));
+    }
+
+    /// Shows what a sub-agent did.
+    pub fn relay(&self, relayed: Arc<Relayed>) {
+        self.state.lock().feed.publish(&Item::Relayed(relayed));
     }
 
     /// A client that can answer prompts.

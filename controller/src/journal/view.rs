@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
+    time::Duration,
 };
 
 use posel_inventory::Target;
@@ -10,8 +11,8 @@ use posel_model::{Reply, Usage};
 use posel_store::Store;
 
 use super::{
-    Allowances, Briefing, CallEnd, CallOrigin, CallStart, Ending, Entry, Event, JournalError, Notice, NoticeCause,
-    Report, Setup, ShellState, Watch, WorkerIdentity,
+    Allowances, Briefing, CallEnd, CallOrigin, CallStart, ChildEnd, Ending, Entry, Event, JournalError, Notice,
+    NoticeCause, Report, Setup, ShellState, Watch, WorkerIdentity,
 };
 
 /// Its text holds references where known secrets stood.
@@ -30,7 +31,10 @@ pub struct View {
     pub calls: BTreeMap<u64, CallRecord>,
     pub watches: BTreeMap<String, Watch>,
     pub allowances: Allowances,
+    /// With that of the sub-agents that have ended.
     pub usage: Usage,
+    /// Their part of it, since the operator last spoke or the session last ended.
+    pub delegated: Usage,
     pub input_seen: bool,
     /// Set while the last run of the session has ended.
     pub ending: Option<Ending>,
@@ -48,6 +52,8 @@ pub struct CallRecord {
     pub targets: Vec<Arc<Target>>,
     pub dispatched: HashMap<String, WorkerIdentity>,
     pub reports: HashMap<String, Report>,
+    /// Its sub-agents that have ended, by their place in the call.
+    pub children: BTreeMap<usize, ChildEnd>,
     pub end: Option<CallEnd>,
 }
 
@@ -78,6 +84,13 @@ impl View {
         usize::try_from(position).ok().and_then(|position| self.entries.get(position..)).unwrap_or_default()
     }
 
+    /// From the first entry to the last, less the pauses before resumes.
+    pub fn running_time(&self) -> Duration {
+        let steps = self.entries.iter().zip(self.after(1)).filter(|(_, next)| !matches!(next.event, Event::Started(_)));
+        let step_ms = steps.map(|(entry, next)| u64::try_from(next.time_ms.saturating_sub(entry.time_ms)).unwrap_or(0));
+        Duration::from_millis(step_ms.sum())
+    }
+
     pub fn last_reply(&self) -> Option<(u64, &Reply)> {
         match self.last_reply.as_deref()? {
             Entry { position, event: Event::Reply(reply), .. } => Some((*position, reply)),
@@ -90,9 +103,17 @@ impl View {
         Some((position, self.calls.get(&position)?))
     }
 
+    /// Whether something was sent to a target, and its end is not known.
+    pub fn has_work_in_flight(&self) -> bool {
+        self.calls.values().any(|call| call.dispatched.keys().any(|target| !call.reports.contains_key(target)))
+    }
+
     pub(super) fn apply(&mut self, entry: Arc<Entry>) {
+        if matches!(entry.event, Event::User { .. } | Event::Ended(_)) {
+            self.delegated = Usage::default();
+        }
         match &entry.event {
-            Event::Started(setup) => (self.setup, self.ending) = (Setup::clone(setup), None),
+            Event::Started(setup) => self.start_run(setup),
             Event::Requested { tool, arguments } => self.request = Some((tool.clone(), arguments.clone())),
             Event::Briefed(briefing) => self.briefing = Some(briefing.clone()),
             Event::User { .. } => (self.unread, self.turns, self.failed_checks) = (true, 0, 0),
@@ -130,21 +151,37 @@ impl View {
                     call.end = Some(end.clone());
                 }
             }
+            Event::ChildEnded(end) => {
+                self.usage += end.usage;
+                self.delegated += end.usage;
+                if let Some(call) = self.calls.get_mut(&end.call) {
+                    call.children.insert(end.index, ChildEnd::clone(end));
+                }
+            }
             Event::Allowed(allowance) => self.allowances.add(allowance, &entry.actor),
             Event::Watching(watch) => {
                 self.watches.insert(watch.job.clone(), watch.clone());
             }
             Event::Ended(ending) => (self.ending, self.turns, self.failed_checks) = (Some(ending.clone()), 0, 0),
-            Event::Prompt(_) | Event::Answer { .. } | Event::Compacted(_) => {}
+            Event::ChildStarted { .. } | Event::Prompt(_) | Event::Answer { .. } | Event::Compacted(_) => {}
         }
         self.entries.push(entry);
     }
 
+    fn start_run(&mut self, setup: &Setup) {
+        (self.setup, self.ending) = (setup.clone(), None);
+        for (target, directory) in setup.subagent.iter().flat_map(|subagent| &subagent.directories) {
+            let inherited = || ShellState { directory: directory.clone(), ..ShellState::default() };
+            self.states.entry(target.clone()).or_insert_with(inherited);
+        }
+    }
+
     fn start_call(&mut self, position: u64, start: &CallStart) {
         let targets = start.targets.iter().filter_map(|name| self.targets.get(name).cloned()).collect();
-        let (dispatched, reports) = Default::default();
+        let (dispatched, reports, children) = Default::default();
         self.origins.insert(start.origin, position);
-        self.calls.insert(position, CallRecord { start: start.clone(), targets, dispatched, reports, end: None });
+        self.calls
+            .insert(position, CallRecord { start: start.clone(), targets, dispatched, reports, children, end: None });
     }
 
     fn notice(&mut self, notice: &Notice) {
@@ -159,7 +196,7 @@ impl View {
                 self.watches.remove(job);
             }
             NoticeCause::CheckFailed => self.failed_checks += 1,
-            NoticeCause::ReplyCutOff => {}
+            NoticeCause::ReplyCutOff | NoticeCause::SetupChanged => {}
         }
     }
 }

@@ -1,6 +1,11 @@
 //! Questions from a session to its operator.
 
-use std::{collections::BTreeMap, future::pending, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    future::pending,
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -32,32 +37,49 @@ impl Answered {
     }
 }
 
+/// A question in the root's journal. Dropping it records its answer, or that it was withdrawn.
+struct Open<'a> {
+    root: &'a Session,
+    position: u64,
+    kept: Answered,
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        self.root.prompts.0.lock().remove(&self.position);
+        let event = Event::Answer { prompt: self.position, answer: self.kept.answer.clone() };
+        self.root.journal.record(self.kept.by.clone(), event);
+    }
+}
+
 impl Session {
     /// Asks, and waits. With nobody to ask the answer is no, except that a detached session's approvals wait.
-    pub async fn ask(&self, prompt: Prompt) -> Answered {
-        let kind = prompt.kind;
-        let waits = self.setup.detached && kind == PromptKind::Approval;
-        if !waits && self.journal.attendant().is_none() {
+    /// A sub-agent asks its root's operator.
+    pub async fn ask(&self, mut prompt: Prompt) -> Answered {
+        let (root, kind) = (self.root(), prompt.kind);
+        let waits = root.setup.detached && kind == PromptKind::Approval;
+        if !waits && root.journal.attendant().is_none() {
             return Answered::no("nobody is there to ask");
         }
+        if let Some(subagent) = &self.setup.subagent {
+            prompt.text = format!("sub-agent {}: {}", subagent.lineage.name, prompt.text);
+        }
         let (sender, answer) = oneshot::channel();
-        let position = {
-            let mut open = self.prompts.0.lock();
-            let position = self.journal.record(Actor::Posel, Event::Prompt(prompt));
-            open.insert(position, sender);
-            position
+        let mut open = {
+            let mut waiting = root.prompts.0.lock();
+            let position = root.journal.record(Actor::Posel, Event::Prompt(prompt));
+            waiting.insert(position, sender);
+            Open { root, position, kept: Answered::no("the question was withdrawn") }
         };
         let answered = tokio::select! {
             Ok(answered) = answer => answered,
             () = self.halt.cancelled() => Answered::no("the session was cancelled"),
-            reason = self.given_up(), if !waits => Answered::no(reason),
+            reason = root.given_up(), if !waits => Answered::no(reason),
         };
-        self.prompts.0.lock().remove(&position);
-        let mut answer = answered.answer.clone();
+        open.kept = Answered { by: answered.by.clone(), answer: answered.answer.clone() };
         if kind == PromptKind::Secret {
-            answer.text.clear();
+            open.kept.answer.text.clear();
         }
-        self.journal.record(answered.by.clone(), Event::Answer { prompt: position, answer });
         answered
     }
 
@@ -97,18 +119,25 @@ impl Session {
 
     /// The session as back ends see it. Questions that come through one of these are asked together.
     pub fn operator(self: &Arc<Self>) -> Arc<dyn Operator> {
-        Arc::new(SessionOperator(Arc::downgrade(self)))
+        match &self.tree.parent {
+            Some(parent) => parent.operator.clone(),
+            None => Arc::new(SessionOperator { session: Arc::downgrade(self), told: Mutex::default() }),
+        }
     }
 }
 
-/// Weak, because a kept link outlives the session that first dialled it.
-struct SessionOperator(std::sync::Weak<Session>);
+struct SessionOperator {
+    /// Weak, because a kept link outlives the session that first dialled it.
+    session: std::sync::Weak<Session>,
+    /// What many targets report alike is shown once.
+    told: Mutex<HashSet<String>>,
+}
 
 impl SessionOperator {
     async fn ask(&self, kind: PromptKind, text: &str, detail: &str) -> Option<String> {
         let (text, detail) = (text.to_owned(), detail.to_owned());
         let prompt = Prompt { kind, text, detail, targets: String::new(), choices: Vec::new() };
-        let answered = self.0.upgrade()?.ask(prompt).await;
+        let answered = self.session.upgrade()?.ask(prompt).await;
         answered.is_yes().then_some(answered.answer.text)
     }
 }
@@ -116,7 +145,7 @@ impl SessionOperator {
 #[async_trait]
 impl Operator for SessionOperator {
     fn attended(&self) -> bool {
-        self.0.upgrade().is_some_and(|session| session.journal.attendant().is_some())
+        self.session.upgrade().is_some_and(|session| session.journal.attendant().is_some())
     }
 
     async fn confirm(&self, question: &str, detail: &str) -> bool {
@@ -128,7 +157,7 @@ impl Operator for SessionOperator {
     }
 
     fn progress(&self, text: &str) {
-        if let Some(session) = self.0.upgrade() {
+        if let Some(session) = self.session.upgrade().filter(|_| self.told.lock().insert(text.to_owned())) {
             session.progress(text);
         }
     }

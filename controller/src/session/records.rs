@@ -3,15 +3,23 @@
 use std::sync::Arc;
 
 use posel_store::{JobFilter, SessionRow};
-use rustix::process::{Pid, test_kill_process};
+use rustix::process::{Pid, getpid, test_kill_process};
 
 use super::Session;
-use crate::{Controller, RequestError, jobs, journal::Kind};
+use crate::{
+    Controller, RequestError, jobs,
+    journal::{Kind, View},
+};
 
 impl Controller {
     /// Names this process in the sessions that it holds.
     pub(super) fn holder(&self) -> String {
-        format!("{}:{}", self.machine, std::process::id())
+        self.process_name(getpid())
+    }
+
+    /// Its id is not enough: ids are used again, and a killed process keeps its own until its parent has waited.
+    fn process_name(&self, pid: Pid) -> String {
+        format!("{}:{pid}:{}", self.machine, start_time(pid).unwrap_or_default())
     }
 
     pub(crate) fn live_session(&self, id: &str) -> Option<Arc<Session>> {
@@ -26,9 +34,9 @@ impl Controller {
         if row.holder == self.holder() {
             return self.live.lock().contains_key(&row.id);
         }
-        let pid = row.holder.rsplit_once(':').filter(|(machine, _)| *machine == self.machine);
-        let pid = pid.and_then(|(_, pid)| pid.parse().ok()).filter(|pid: &i32| *pid > 0);
-        pid.and_then(Pid::from_raw).is_some_and(|pid| test_kill_process(pid).is_ok())
+        let pid = row.holder.rsplit(':').nth(1).and_then(|pid| pid.parse().ok()).filter(|pid: &i32| *pid > 0);
+        pid.and_then(Pid::from_raw)
+            .is_some_and(|pid| test_kill_process(pid).is_ok() && row.holder == self.process_name(pid))
     }
 
     pub(crate) fn status<'a>(&self, row: &'a SessionRow) -> &'a str {
@@ -48,15 +56,24 @@ impl Controller {
     }
 
     pub(crate) async fn latest_session(&self, user: &str) -> Result<SessionRow, RequestError> {
-        let mut rows = self.store.sessions(Some(Kind::Agent.as_str()), Some(user), Some(1)).await?;
+        let mut rows = self.store.sessions(Some(Kind::Agent.as_str()), Some(user), Some(1), false).await?;
         rows.pop().ok_or_else(|| RequestError::NotFound("there is no session to continue".to_owned()))
     }
 
     /// Refuses while anything of it runs, since that could not be found again afterwards.
     pub(crate) async fn delete_session(&self, row: &SessionRow) -> Result<(), RequestError> {
         let id = &row.id;
+        let root = SessionRow::root_id(id);
+        if root != id {
+            return Err(RequestError::Invalid(format!("{id} is a sub-agent, which is deleted with session {root}")));
+        }
         if self.is_running(row) {
             return Err(RequestError::Invalid(format!("session {id} is running: `posel sessions cancel {id}` first")));
+        }
+        if row.status == SessionRow::RUNNING && View::load(&self.store, id).await?.has_work_in_flight() {
+            return Err(RequestError::Invalid(format!(
+                "session {id} was interrupted in a command, which may be running: `posel sessions cancel {id}` first"
+            )));
         }
         let jobs = jobs::list(self, JobFilter::Session(id)).await?;
         if let Some(job) = jobs.iter().find(|job| job.is_running()).map(|job| &job.id) {
@@ -66,4 +83,13 @@ impl Controller {
         }
         Ok(self.store.delete_session(id).await?)
     }
+}
+
+/// When a live process started, on a system whose `/proc` tells.
+fn start_time(pid: Pid) -> Option<String> {
+    let status = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let after_name = str::from_utf8(status.rsplit(|byte| *byte == b')').next()?).ok()?;
+    let mut fields = after_name.split_whitespace();
+    fields.next().filter(|state| *state != "Z")?;
+    fields.nth(18).map(str::to_owned)
 }

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Builtin, Plan, Tool, ToolError, ToolOutput, excerpt, toolbox::CORE};
+use super::{Builtin, Plan, Tool, ToolError, ToolOutput, delegation, excerpt, toolsets::CORE};
 use crate::{
     door::Call,
     journal::{Kind, Output, View},
@@ -43,7 +43,7 @@ impl FromStr for Handle {
 #[serde(deny_unknown_fields)]
 pub struct ReadOutput {
     handle: String,
-    /// Whose output, if the call had several targets
+    /// Whose output, if the call had several targets or sub-agents
     target: Option<String>,
     /// First line, from 1
     offset: Option<usize>,
@@ -73,12 +73,12 @@ impl Tool for ReadOutput {
         let session = &call.session;
         let (handle, store): (Handle, _) = (self.handle.parse()?, &session.controller.store);
         let output = if handle.session == session.id {
-            self.find(&session.journal.view(), handle.call)
+            self.find(session, &session.journal.view(), handle.call)
         } else {
             // Each `posel tools call` is a session of its own.
             let view = View::load(store, &handle.session).await?;
             let own = session.setup.kind == Kind::Tool && view.setup.user == session.setup.user;
-            self.find(&view, if own { handle.call } else { 0 })
+            self.find(session, &view, if own { handle.call } else { 0 })
         }?;
         let text = output.read(store, &handle.session).await.map_err(ToolError::failed)?;
         let page = self.page(&excerpt::readable(session.masker(), text), call.limit.saturating_sub(FRAME_BYTES).max(8));
@@ -87,10 +87,15 @@ impl Tool for ReadOutput {
 }
 
 impl ReadOutput {
-    fn find(&self, view: &View, position: u64) -> Result<Output, ToolError> {
+    fn find(&self, session: &Session, view: &View, position: u64) -> Result<Output, ToolError> {
         let call = view.calls.get(&position);
         let call = call.ok_or_else(|| ToolError::failed(format!("this session has no result `{}`", self.handle)))?;
-        let report = match self.target.as_deref().filter(|target| !target.is_empty()) {
+        let target = self.target.as_deref().filter(|target| !target.is_empty());
+        if !call.children.is_empty() {
+            let account = Some(delegation::account(call, target, session.masker())).filter(|text| !text.is_empty());
+            return account.map(Output::held).ok_or_else(|| ToolError::failed("that call had no such sub-agent"));
+        }
+        let report = match target {
             Some(target) => {
                 let missing = || ToolError::failed(format!("`{target}` was not a target of that call"));
                 Some(call.reports.get(target).ok_or_else(missing)?)

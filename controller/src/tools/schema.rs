@@ -1,7 +1,7 @@
 //! A built-in tool's parameters: their schema, and reading a call's arguments by it.
 
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::ToolError;
@@ -60,4 +60,18 @@ pub fn parse<T: JsonSchema + DeserializeOwned>(mut arguments: Value) -> Result<T
     }
     serde_path_to_error::deserialize(arguments)
         .map_err(|error| ToolError::failed(format!("invalid arguments: {error}")))
+}
+
+/// A list of strings, for which one string may stand.
+pub fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a string or a list of strings")]
+    enum Texts {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match Texts::deserialize(deserializer)? {
+        Texts::One(text) => vec![text],
+        Texts::Many(texts) => texts,
+    })
 }

@@ -59,6 +59,12 @@ impl Plan {
         if [Action::only_reads, Action::is_parallel].iter().any(|holds| holds(&self.action) && holds(&other.action)) {
             return false;
         }
+        // Sub-agents may go to any of their parent's targets, and are meant to run side by side.
+        match (&self.action, &other.action) {
+            (Action::Delegate, Action::Delegate) => return false,
+            (Action::Delegate, _) | (_, Action::Delegate) => return true,
+            _ => {}
+        }
         let names: std::collections::HashSet<_> = self.targets.iter().map(|target| &target.name).collect();
         names.is_empty() || other.targets.is_empty() || other.targets.iter().any(|target| names.contains(&target.name))
     }
@@ -94,6 +100,10 @@ pub enum Action {
         /// Its server's entry lets calls run at the same time.
         parallel: bool,
     },
+    /// A program in a language that cannot be judged.
+    Script(String),
+    /// Starts sub-agents, whose calls are judged one by one.
+    Delegate,
     /// Anything else that changes something, in a few words.
     Change(String),
 }

@@ -26,7 +26,7 @@ use self::links::{ACCEPT_PAUSE, Links};
 use self::service::Service;
 pub use self::starter::{bridge, start};
 use self::table::Table;
-use crate::askpass;
+use crate::calls_back;
 use crate::execution::Runner;
 use crate::system::host::{self, Account};
 use crate::system::socket::{self, Peer};
@@ -157,7 +157,7 @@ impl Daemon {
                 continue;
             };
             let daemon = self.clone();
-            tokio::spawn(askpass::answer(connection, move |pid| {
+            tokio::spawn(calls_back::answer(connection, move |pid| {
                 let lineage = processes::lineage(pid);
                 daemon.table.lock().executions().find(|execution| execution.is_above(&lineage)).cloned()
             }));

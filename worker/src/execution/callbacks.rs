@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::Execution;
 
-/// How long a question waits with nobody attached, which is enough for a cut link to be made again.
+/// How long sudo's question waits with nobody attached, which is enough for a cut link to be made again.
 const UNATTENDED_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -64,7 +64,10 @@ impl Execution {
             let password = self.progress().callbacks.password.clone().filter(|_| !refused);
             password.map_or_else(|| Answer::Refusal("the command is being stopped".to_owned()), Answer::Text)
         } else {
-            self.ask(Question::Askpass(Askpass { prompt, refused })).await
+            tokio::select! {
+                answer = self.ask(Question::Askpass(Askpass { prompt, refused })) => answer,
+                () = self.unattended() => Answer::Refusal("nobody is attached to this command to answer".to_owned()),
+            }
         };
         self.progress.send_modify(|progress| {
             progress.callbacks.answered.insert(asker);
@@ -77,7 +80,7 @@ impl Execution {
         answer
     }
 
-    async fn ask(&self, question: Question) -> Answer {
+    pub async fn ask(&self, question: Question) -> Answer {
         let (asker, answer) = oneshot::channel();
         self.progress.send_modify(|progress| {
             let callbacks = &mut progress.callbacks;
@@ -85,10 +88,7 @@ impl Execution {
             callbacks.last_id += 1;
             callbacks.open.insert(callbacks.last_id, (question, asker));
         });
-        tokio::select! {
-            answer = answer => answer.unwrap_or_else(|_| Answer::Refusal("no answer was given".to_owned())),
-            () = self.unattended() => Answer::Refusal("nobody is attached to this command to answer".to_owned()),
-        }
+        answer.await.unwrap_or_else(|_| Answer::Refusal("no answer was given".to_owned()))
     }
 
     async fn unattended(&self) {

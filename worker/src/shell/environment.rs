@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use posel_proto::{Context, OutputMode, Process, ShellState};
+use posel_proto::{Context, OutputMode, Process, ShellState, text};
 
-use super::text;
 use crate::system::own_binary;
-use crate::{askpass, modes};
+use crate::{calls_back, modes};
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -61,11 +60,12 @@ pub fn add_defaults(environment: &mut Environment, process: &Process) {
     }
 }
 
-/// Lets the account's commands be found, and leads its sudo to the askpass.
+/// Lets the account's commands be found, and leads its sudo and its scripts to the daemon.
 pub fn add_essentials(environment: &mut Environment, callbacks: &str) {
     set_if_absent(environment, "PATH", DEFAULT_PATH);
     set(environment, "SUDO_ASKPASS", &own_binary::shared_path());
-    set(environment, askpass::ADDRESS_VARIABLE, callbacks);
+    set(environment, calls_back::BINARY_VARIABLE, &own_binary::shared_path());
+    set(environment, calls_back::ADDRESS_VARIABLE, callbacks);
     // Without -A, sudo turns to its askpass only if this is set, even to nothing.
     set_if_absent(environment, "DISPLAY", "");
 }

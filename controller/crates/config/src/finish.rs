@@ -104,6 +104,10 @@ impl Finisher<'_> {
         let counts = [
             (["fleet", "parallel"], config.fleet.parallel),
             (["agent", "max_turns"], config.agent.max_turns as usize),
+            (["delegation", "max_iterations"], config.delegation.max_iterations as usize),
+            (["delegation", "max_concurrent_children"], config.delegation.max_concurrent_children),
+            (["delegation", "max_spawn_depth"], config.delegation.max_spawn_depth),
+            (["code_execution", "timeout"], config.code_execution.timeout as usize),
             (["tool_output", "max_bytes"], config.tool_output.max_bytes),
             (["tool_output", "max_lines"], config.tool_output.max_lines),
             (["tool_output", "max_line_length"], config.tool_output.max_line_length),

@@ -24,17 +24,17 @@ const SHORTHANDS: &[(&str, &str)] =
 const UNUSED: &[(&str, &str)] = &[
     (
         "Config",
-        "_config_version always_log_local attachments auth bedrock browser checkpoints clarify code_execution \
-         computer_use context context_file_max_chars credential_pool_strategies cron curator dashboard database \
-         delegation desktop discord display file_read_max_chars filter_silence_narration gateway goals \
+        "_config_version always_log_local attachments auth bedrock browser checkpoints clarify \
+         computer_use context context_file_max_chars credential_pool_strategies curator dashboard database \
+         desktop discord display file_read_max_chars filter_silence_narration gateway goals \
          group_sessions_per_user honcho hooks hooks_auto_accept human_delay image_gen kanban known_builtin_toolsets \
          known_plugin_toolsets logging lsp matrix mattermost max_concurrent_sessions max_live_sessions mcp \
-         mcp_discovery_timeout memory moa model_aliases model_catalog monitoring multiplex_profiles network \
+         mcp_discovery_timeout moa model_aliases model_catalog monitoring multiplex_profiles network \
          onboarding openrouter paste_collapse_char_threshold paste_collapse_threshold \
          paste_collapse_threshold_fallback personalities platform_hints platforms plugins prefill_messages_file \
          privacy profile_routes prompt_caching provider_routing proxy quick_commands require_mention reset_triggers \
          runtime session_reset sessions signal skills slack smart_model_routing streaming stt stt_echo_transcripts \
-         telegram telemetry thread_sessions_per_user timeouts timezone tool_budget tool_loop_guardrails tts \
+         telegram telemetry thread_sessions_per_user timeouts tool_budget tool_loop_guardrails tts \
          unauthorized_dm_behavior updates vertex video_gen vision voice wake_word web whatsapp worktree worktree_sync \
          x_search",
     ),
@@ -52,7 +52,7 @@ const UNUSED: &[(&str, &str)] = &[
     ),
     (
         "AgentConfig",
-        "auto_recovery_cycles build_wait_timeout clarify_timeout coding_context coding_instructions \
+        "auto_recovery_cycles build_wait_timeout coding_context coding_instructions \
          cron_drain_timeout environment_hint environment_probe fast_auto_seconds gateway_auto_continue_freshness \
          gateway_notify_interval gateway_timeout gateway_timeout_warning gateway_turn_lease_timeout image_input_mode \
          intent_ack_continuation local_stream_stale_timeout max_verify_nudges parallel_tool_call_guidance \
@@ -80,12 +80,25 @@ const UNUSED: &[(&str, &str)] = &[
         "acp api_server bluebubbles cron dingtalk discord email feishu google_chat homeassistant matrix mattermost \
          qqbot signal slack sms teams telegram webhook wecom wecom_callback weixin whatsapp whatsapp_cloud yuanbao",
     ),
+    ("MemoryConfig", "flush_min_turns nudge_interval provider"),
+    (
+        "CronConfig",
+        "allow_agent_scheduling chronos max_parallel_jobs mirror_delivery model model_drift_guard model_provider \
+         output_retention preflight provider script_timeout_seconds session_db_timeout_seconds wrap_response",
+    ),
     ("ToolSearchConfig", "defer listing listing_max_tokens threshold_pct"),
     (
         "McpServerConfig",
         "client_cert client_key elicitation idle_timeout_seconds keepalive_interval lazy lifecycle \
          max_lifetime_seconds sampling skip_preflight ssl_verify",
     ),
+    (
+        "DelegationConfig",
+        "compression_threshold_tokens default_toolsets fallback_providers independent_completions inherit_mcp_toolsets \
+         max_async_children request_overrides subagent_auto_approve surface_child_process_notifications \
+         worktree_isolation",
+    ),
+    ("CodeExecutionConfig", "kernel_idle_timeout kernel_mode max_session_kernels mode"),
     ("McpToolsConfig", "prompts"),
     ("McpOauthConfig", "redirect_host redirect_uri timeout"),
     ("ApprovalsConfig", "cron_mode destructive_slash_confirm mcp_reload_confirm"),

@@ -81,6 +81,7 @@ impl Loaded {
             found.extend(model.api_key.iter().map(|key| ("api_key", key.as_str())));
             found.extend(model.extra_headers.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         }
+        found.extend(config.delegation.api_key.iter().map(|key| ("api_key", key.as_str())));
         for server in config.mcp_servers.values() {
             found.extend(server.env.iter().chain(&server.headers).map(|(name, value)| (name.as_str(), value.as_str())));
             found.extend(server.oauth.client_secret.iter().map(|secret| ("client_secret", secret.as_str())));
@@ -96,8 +97,8 @@ impl Loaded {
 
     /// The variables that the file takes model keys from. No command may get them.
     pub fn model_key_variables(&self) -> Vec<String> {
-        let mut names = Vec::new();
-        for (path, model) in self.config.models() {
+        let (mut names, delegation) = (Vec::new(), self.config.delegation.model_config());
+        for (path, model) in self.config.models().into_iter().chain([(vec!["delegation".to_owned()], &delegation)]) {
             names.extend(model.key_env.clone());
             let Some(node) = hermes::find(&self.root, &path) else { continue };
             let headers = model.extra_headers.keys().filter(|name| is_credential(name));

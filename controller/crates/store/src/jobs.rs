@@ -1,6 +1,6 @@
 use sqlx::{AnyConnection, Row, any::AnyRow};
 
-use crate::{OutputRow, Store, StoreError, after_prefix};
+use crate::{OutputRow, Store, StoreError, after_prefix, sessions::descendants};
 
 /// A job on one target.
 #[derive(Debug, Clone, PartialEq)]
@@ -21,6 +21,7 @@ pub enum JobFilter<'a> {
         id: &'a str,
         target: &'a str,
     },
+    /// With those of its sub-agents.
     Session(&'a str),
     /// Those that have not ended, or did after this time.
     AliveSince(i64),
@@ -66,7 +67,11 @@ impl Store {
             JobFilter::On { id, target } => {
                 sqlx::query("SELECT * FROM jobs WHERE id = $1 AND target = $2").bind(id).bind(target)
             }
-            JobFilter::Session(session) => sqlx::query("SELECT * FROM jobs WHERE session = $1").bind(session),
+            JobFilter::Session(session) => {
+                let [from, to] = descendants(session);
+                let query = sqlx::query("SELECT * FROM jobs WHERE session = $1 OR (session > $2 AND session < $3)");
+                query.bind(session).bind(from).bind(to)
+            }
             JobFilter::AliveSince(ms) => sqlx::query("SELECT * FROM jobs WHERE ended_ms = 0 OR ended_ms > $1").bind(ms),
         };
         let mut rows = query.try_map(JobRow::read).fetch_all(&self.pool).await?;

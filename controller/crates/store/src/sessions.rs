@@ -17,6 +17,18 @@ pub struct SessionRow {
 impl SessionRow {
     /// The status of a session that has not ended.
     pub const RUNNING: &str = "running";
+    /// The kind of a session that has a parent.
+    pub const SUBAGENT: &str = "subagent";
+
+    /// A sub-agent's id extends its parent's, so a tree is a range of ids.
+    pub fn child_id(parent: &str, call: u64, index: usize) -> String {
+        format!("{parent}.{call}.{index}")
+    }
+
+    /// The id of the session at the top of this one's tree.
+    pub fn root_id(id: &str) -> &str {
+        id.split_once('.').map_or(id, |(root, _)| root)
+    }
 
     fn read(row: AnyRow) -> sqlx::Result<Self> {
         Ok(Self {
@@ -72,9 +84,17 @@ impl Store {
     }
 
     /// At most two of the sessions whose id starts with `prefix`: enough to tell whether it is unique.
+    /// A sub-agent is found only by its whole id.
     pub async fn sessions_starting_with(&self, prefix: &str) -> Result<Vec<SessionRow>, StoreError> {
-        let query = sqlx::query("SELECT * FROM sessions WHERE id >= $1 AND id < $2 LIMIT 2");
-        Ok(query.bind(prefix).bind(after_prefix(prefix)).try_map(SessionRow::read).fetch_all(&self.pool).await?)
+        let query =
+            sqlx::query("SELECT * FROM sessions WHERE id >= $1 AND id < $2 AND (id = $1 OR kind <> $3) LIMIT 2");
+        Ok(query
+            .bind(prefix)
+            .bind(after_prefix(prefix))
+            .bind(SessionRow::SUBAGENT)
+            .try_map(SessionRow::read)
+            .fetch_all(&self.pool)
+            .await?)
     }
 
     /// Most recently active first.
@@ -83,23 +103,34 @@ impl Store {
         kind: Option<&str>,
         user: Option<&str>,
         limit: Option<u32>,
+        subagents: bool,
     ) -> Result<Vec<SessionRow>, StoreError> {
         Ok(sqlx::query(
             "SELECT * FROM sessions WHERE ($1 = '' OR kind = $1) AND ($2 = '' OR user_name = $2)
-             ORDER BY updated_ms DESC LIMIT $3",
+             AND kind <> $4 ORDER BY updated_ms DESC LIMIT $3",
         )
         .bind(kind.unwrap_or_default())
         .bind(user.unwrap_or_default())
         .bind(limit.map_or(i64::MAX, i64::from))
+        .bind(if subagents { "" } else { SessionRow::SUBAGENT })
         .try_map(SessionRow::read)
         .fetch_all(&self.pool)
         .await?)
     }
 
-    /// Deletes a session with its journal, output and jobs.
+    /// Deletes a session with its journal, output, jobs and sub-agents.
     pub async fn delete_session(&self, id: &str) -> Result<(), StoreError> {
         let (_turn, mut transaction) = self.begin().await?;
-        sqlx::query("DELETE FROM sessions WHERE id = $1").bind(id).execute(&mut *transaction).await?;
+        let delete = sqlx::query("DELETE FROM sessions WHERE id = $1 OR (id > $2 AND id < $3)");
+        let [from, to] = descendants(id);
+        delete.bind(id).bind(from).bind(to).execute(&mut *transaction).await?;
         Ok(transaction.commit().await?)
     }
+}
+
+/// The ids of a session's sub-agents, and of theirs, lie between these.
+pub(crate) fn descendants(id: &str) -> [String; 2] {
+    let prefix = format!("{id}.");
+    let end = after_prefix(&prefix);
+    [prefix, end]
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::Dispatch;
 use crate::{
     door::Call,
-    fleet::{Execution, Lost, Order, relay::Relay},
+    fleet::{Execution, Lost, Order, ScriptCall, relay::Relay},
     guard,
     journal::{Outcome, Output, Report, ShellState},
 };
@@ -23,12 +23,11 @@ pub(super) enum Followed {
 
 impl Dispatch<'_> {
     pub(super) async fn follow(&self, execution: &mut Execution, relay: &mut Relay<'_>) -> Result<Followed, Lost> {
-        let session = &self.call.session;
         // A job that may ask for sudo's password is followed for a moment, in case its session ends with this call.
         let mut patience = guard::prompt_window(self.order);
         let mut pid = None;
         loop {
-            let event = match pid.filter(|_| self.order.background && !session.cancel.is_cancelled()) {
+            let event = match pid.filter(|_| self.order.background && !self.call.cancel.is_cancelled()) {
                 None => execution.next().await?,
                 Some(pid) if patience.is_zero() => return Ok(Followed::Running { pid }),
                 Some(pid) => match tokio::time::timeout(patience, execution.next()).await {
@@ -43,6 +42,13 @@ impl Dispatch<'_> {
                     relay.push(chunk).await;
                     if self.order.delivery.is_lossless() {
                         execution.send(Message::Consumed(execution.from));
+                    }
+                }
+                WorkerEvent::Callback(Callback { id: number, question: Some(Question::ToolCall(text)) })
+                    if self.order.tool_calls.is_some() =>
+                {
+                    if let Some((calls, stream)) = self.order.tool_calls.as_ref().zip(execution.sender()) {
+                        drop(calls.send(ScriptCall { target: self.target.name.clone(), number, text, stream }));
                     }
                 }
                 WorkerEvent::Callback(callback) => {
@@ -100,6 +106,7 @@ impl Dispatch<'_> {
 pub async fn answer(call: &Call, target: &Target, order: &Order<'_>, callback: Callback) -> Message {
     let answer = match callback.question {
         Some(Question::Askpass(ask)) => guard::sudo_password(call, target, order, &ask).await,
+        Some(Question::ToolCall(_)) => Err("only a running script can call tools".to_owned()),
         None => Err("this controller does not know the question".to_owned()),
     };
     Message::Answer(CallbackAnswer { id: callback.id, answer: Some(answer.map_or_else(Answer::Refusal, Answer::Text)) })

@@ -17,7 +17,7 @@ use std::{sync::Arc, time::Duration};
 use posel_backend::Link;
 use posel_config::BackendKind;
 use posel_inventory::Target;
-use posel_store::Write;
+use posel_store::{VisitRow, Write};
 
 pub use self::finished::Finished;
 use self::follow::Followed;
@@ -88,11 +88,32 @@ impl Dispatch<'_> {
         let dial = dial(target, &session.id, true, self.call.operator.clone());
         tokio::select! {
             biased;
-            () = session.cancel.cancelled() => Err(stopped(Outcome::Cancelled, "cancelled before it started")),
+            () = self.call.cancel.cancelled() => Err(stopped(Outcome::Cancelled, "cancelled before it started")),
             link = session.controller.links.get(&dial) => {
                 link.map(Connection::New).map_err(|error| stopped(Outcome::Unreachable, &error.to_string()))
             }
         }
+    }
+
+    /// For a machine that Posel makes: the worker that this session, or else its user, last had there.
+    async fn last_incarnation(&self) -> Result<Option<String>, JournalError> {
+        let (session, name) = (&self.call.session, &self.target.name);
+        let own = session.journal.view().workers.get(name).map(|worker| worker.incarnation.clone());
+        if own.is_none() && self.is_shared_disposable() {
+            return Ok(session.controller.store.last_visit(&session.setup.user, name).await?);
+        }
+        Ok(own.filter(|_| is_disposable(self.target)))
+    }
+
+    fn visit(&self, worker: &WorkerIdentity) -> Option<Write> {
+        self.is_shared_disposable().then(|| {
+            let (user, target) = (self.call.session.setup.user.clone(), self.target.name.clone());
+            Write::Visit(VisitRow { user, target, incarnation: worker.incarnation.clone() })
+        })
+    }
+
+    fn is_shared_disposable(&self) -> bool {
+        is_disposable(self.target) && dial::owner(self.target, &self.call.session.id).is_none()
     }
 
     /// `patience` replaces the time for which a cut link is dialled again.
@@ -105,8 +126,7 @@ impl Dispatch<'_> {
                 (WorkerIdentity { incarnation, boot_id }, Some(link))
             }
         };
-        let previous = session.journal.view().workers.get(name).cloned();
-        let replaced = is_disposable(self.target) && previous.is_some_and(|previous| previous != worker);
+        let replaced = self.last_incarnation().await?.is_some_and(|last| last != worker.incarnation);
         let context = match self.context(replaced) {
             Ok(context) => context,
             Err(error) if link.is_some() => return Ok(Report::new(name, Outcome::Failed, error).into()),
@@ -125,7 +145,7 @@ impl Dispatch<'_> {
             // A job is listed from the moment at which it may exist.
             let job = self.order.background.then(|| Write::Job(job().row()));
             let event = Event::Dispatched { call: self.call.position, target: name.clone(), worker: worker.clone() };
-            session.journal.record_with(Actor::Posel, event, job);
+            session.journal.record_with(Actor::Posel, event, job.into_iter().chain(self.visit(&worker)));
         }
         execution.link = link;
         session.journal.sync().await?;
@@ -143,7 +163,7 @@ impl Dispatch<'_> {
                 self.describe(*exit, state_before, &mut report, &mut rows);
             }
             Err(Lost::Fenced) => return Err(JournalError::TakenOver),
-            Err(Lost::Forgotten) if session.cancel.is_cancelled() => {
+            Err(Lost::Forgotten) if self.call.cancel.is_cancelled() => {
                 (report.outcome, report.error) = (Outcome::Cancelled, "cancelled before it started".to_owned());
             }
             Err(lost @ Lost::Refused(_)) => (report.outcome, report.error) = (Outcome::Failed, lost.to_string()),
@@ -151,7 +171,7 @@ impl Dispatch<'_> {
         }
         if self.order.background || (job_pid.is_some() && !self.order.repeatable) {
             let job = job().after_start(job_pid, &report);
-            report.job = job_pid.map(|_| job.id.clone());
+            (report.job, report.pid) = (job_pid.map(|_| job.id.clone()), job_pid);
             rows.push(Write::Job(job.row()));
         }
         let unacknowledged = report.job.is_none().then_some(execution);

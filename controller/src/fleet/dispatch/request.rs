@@ -60,7 +60,7 @@ impl Dispatch<'_> {
         let mut execution = Execution::new(&session.controller, dial, ticket);
         execution.work = Some(Work { context: Some(context), kind: Some((order.work)(self.target)), sudo: order.sudo });
         execution.input = order.stdin.then(|| session.input.clone());
-        execution.cancel = session.cancel.clone();
+        execution.cancel = self.call.cancel.clone();
         execution
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     jobs::{self, Watchers},
     journal::{Actor, Event, Watch},
     session::Session,
-    tools::{Action, Builtin, Plan, Tool, ToolError, ToolOutput},
+    tools::{Action, Builtin, Plan, Tool, ToolError, ToolOutput, schema::one_or_many},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -75,19 +75,6 @@ impl Amount {
     }
 }
 
-fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "a command or a list of commands")]
-    enum Commands {
-        One(String),
-        Many(Vec<String>),
-    }
-    Ok(match Commands::deserialize(deserializer)? {
-        Commands::One(command) => vec![command],
-        Commands::Many(commands) => commands,
-    })
-}
-
 impl Builtin for Terminal {
     const NAME: &str = "terminal";
     const TOOLSET: &str = super::TOOLSET;
@@ -135,7 +122,7 @@ impl Tool for Terminal {
             return Err(ToolError::failed("the command is empty"));
         }
         let targets = session.select(self.on.as_deref())?;
-        self.rollout().batches(&targets)?;
+        self.rollout().batches(session, &targets)?;
         let commands = [&self.command].into_iter().chain(&self.verify).cloned().collect();
         let run = Action::Run { commands, workdir: self.workdir().map(str::to_owned), sudo: false };
         Ok(Plan { targets, action: if self.dry_run { Action::Look } else { run } })
@@ -151,7 +138,7 @@ impl Tool for Terminal {
         let rollout = self.rollout();
         let reports = fleet::fan_out(call, &order, &rollout).await?;
         if self.dry_run {
-            return Ok(ToolOutput::new(serde_json::json!({ "batches": rollout.selectors(&call.targets)? }), false));
+            return Ok(ToolOutput::new(serde_json::json!({ "batches": rollout.selectors(call)? }), false));
         }
 
         let mut output = fold::present(call, &reports, Body::Output).await?;

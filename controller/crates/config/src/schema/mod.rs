@@ -1,7 +1,10 @@
 //! The keys of `config.yaml`, their types and their defaults. Names are Hermes's wherever it has one.
 
 mod agent;
+mod cron;
+mod delegation;
 mod mcp;
+mod memory;
 mod model;
 mod safety;
 mod target;
@@ -12,7 +15,7 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-pub use self::{agent::*, mcp::*, model::*, safety::*, target::*, tools::*};
+pub use self::{agent::*, cron::*, delegation::*, mcp::*, memory::*, model::*, safety::*, target::*, tools::*};
 
 /// The whole file. Once loaded, its paths on the controller are absolute and its variables are expanded.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +32,8 @@ pub struct Config {
     pub agent: AgentConfig,
     pub compression: CompressionConfig,
     pub tool_output: ToolOutputConfig,
+    pub delegation: DelegationConfig,
+    pub code_execution: CodeExecutionConfig,
     /// The target that is used without `--on`.
     pub terminal: TargetConfig,
     /// Whether the file names `terminal.backend`.
@@ -48,6 +53,10 @@ pub struct Config {
     pub custom_toolsets: IndexMap<String, Vec<String>>,
     pub tools: ToolsConfig,
     pub mcp_servers: IndexMap<String, McpServerConfig>,
+    pub memory: MemoryConfig,
+    pub cron: CronConfig,
+    /// Read it through [`Config::timezone`].
+    pub timezone: Option<String>,
     pub approvals: ApprovalsConfig,
     /// Commands that were approved for always.
     pub command_allowlist: Vec<String>,
@@ -59,6 +68,11 @@ impl Config {
     /// The allow list, or `None` for the default toolsets. As in Hermes, `platform_toolsets.cli` wins.
     pub fn allowed_toolsets(&self) -> Option<&[String]> {
         self.platform_toolsets.cli.as_deref().or(self.toolsets.as_deref())
+    }
+
+    /// The zone of new schedules, if it is not to be the controller's.
+    pub fn timezone(&self) -> Option<&str> {
+        self.timezone.as_deref().filter(|zone| !zone.is_empty())
     }
 
     /// Every model section, with its path in the file.
