@@ -135,6 +135,17 @@ fn when_all_differ_the_digest_is_bounded_and_keeps_every_failure_class() {
 }
 
 #[test]
+fn the_one_failure_that_is_unlike_the_others_is_in_the_digest() {
+    let rig = fleet(12);
+    rig.config(json!({"tool_output": {"max_bytes": 2000}}));
+    let command =
+        "[ $POSEL_TARGET = web12 ] && echo access denied || seq -f \"$POSEL_TARGET: $$: disk %g full\" 9; false";
+    let digest = &rig.agent([Step::call("terminal", json!({"command": command, "on": "all"}))])[0];
+    assert!(digest["not_shown"].is_array(), "{digest}");
+    assert_contains(digest, "access denied");
+}
+
+#[test]
 fn a_command_that_a_rule_denies_is_skipped_everywhere() {
     let rig = fleet(2);
     rig.config(json!({"approvals": {"deny": ["touch *"]}}));

@@ -6,7 +6,8 @@ use crate::fan_out::outcomes;
 
 /// A machine whose service needs a second to come up. TERM ends it, and the engine starts it again.
 const INIT: &str = r#"
-    rm -f /run/ready; mkdir -p /run/sshd /root/.ssh; ssh-keygen -A > /dev/null
+    rm -f /run/ready; mkdir -p /run/sshd /root/.ssh
+    [ -e /host_key ] || ssh-keygen -q -t ed25519 -N '' -f /host_key
     echo "$1" > /root/.ssh/authorized_keys
     trap 'echo "$(date +%s%N) down"; exit' TERM
     sleep 1; [ -e /broken ] || { echo "$(date +%s%N) up"; touch /run/ready; }
@@ -30,7 +31,7 @@ fn six_hosts(rig: &Rig) -> Option<Vec<String>> {
     let key = lab.public_key("id");
     let start = |number| {
         let id = docker::start(rig, ["--restart=always", "--network=none", image, "bash", "-c", INIT, "init", &key]);
-        let proxy = format!("docker exec -i {id} /usr/sbin/sshd -i");
+        let proxy = format!("docker exec -i {id} /usr/sbin/sshd -i -h /host_key");
         lab.configure(&format!("Host node{number}\nUser root\nStrictHostKeyChecking accept-new\nProxyCommand {proxy}"));
         id
     };
@@ -47,7 +48,8 @@ fn a_rolling_restart_has_one_batch_down_and_stops_at_a_failed_check() {
     let rig = docker::rig();
     let Some(containers) = six_hosts(&rig) else { return };
     let restart = |deadline| {
-        let checks = ["--reboot", "--verify", "test -e /run/ready", "--verify-timeout", deadline];
+        let checks =
+            ["--reboot", "--reboot-timeout", "120", "--verify", "test -e /run/ready", "--verify-timeout", deadline];
         // Only these containers have that file, so the command is harmless anywhere else.
         let command = ["--", "test -e /run/ready && kill 1"];
         rig.spawn([&["exec", "-n", "--on", "all", "--batch", "2", "--json"][..], &checks, &command].concat())
@@ -60,7 +62,7 @@ fn a_rolling_restart_has_one_batch_down_and_stops_at_a_failed_check() {
     assert!(down.iter().all(|&count| count <= 2), "{down:?}");
 
     docker::cli(["exec", &containers[0], "touch", "/broken"]).ok();
-    let stopped = restart("20").exits(1);
+    let stopped = restart("4").exits(1);
     assert_eq!(outcomes(&stopped), ["failed", "ok", "skipped", "skipped", "skipped", "skipped"]);
     assert_contains(&stopped.stdout, "the check `test -e /run/ready` did not pass");
     assert_eq!(hosts_down(&containers[2..]).len(), 8, "the later batches were left alone");

@@ -39,6 +39,26 @@ fn tolerated_failures_are_counted_over_the_whole_rollout() {
 }
 
 #[test]
+fn without_batches_failures_stop_the_targets_that_are_still_waiting() {
+    let rig = fleet(4);
+    let rollout = ["exec", "--on", "all", "--max-fail", "1", "--json", "--", "false"];
+    assert_eq!(outcomes(&rig.posel(rollout).says("give a batch size")), ["failed"; 4]);
+    rig.config(json!({"fleet": {"parallel": 2}}));
+    assert_eq!(outcomes(&rig.posel(rollout).hides("batch size")), ["failed", "failed", "skipped", "skipped"]);
+}
+
+#[test]
+fn a_host_that_does_not_go_down_fails_its_reboot() {
+    let rig = fleet(2);
+    let reboot = ["exec", "--on", "all", "--batch", "1", "--reboot", "--reboot-timeout", "0.3", "--json", "--"];
+    // The second is how a shell ends when a shutdown kills its child.
+    for command in ["true", "exit 143"] {
+        let output = rig.posel([&reboot[..], &[command]].concat()).exits(1).prints("it has not rebooted");
+        assert_eq!(outcomes(&output), ["failed", "skipped"]);
+    }
+}
+
+#[test]
 fn unreachable_and_unknown_count_as_failures() {
     for (tolerated, later) in [("100%", "ok"), ("0", "skipped")] {
         let rig = Rig::new();

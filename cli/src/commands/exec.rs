@@ -74,12 +74,15 @@ struct RolloutArgs {
     /// A check that must pass before a target counts as ok; tried until the deadline; repeatable
     #[arg(long, value_name = "COMMAND")]
     verify: Vec<String>,
-    /// The deadline of the checks, and of a reboot
+    /// The deadline of the checks [default: 30]
     #[arg(long, value_name = "SECONDS", value_parser = milliseconds)]
     verify_timeout: Option<u64>,
     /// The command takes the host down: wait until it is back
     #[arg(long)]
     reboot: bool,
+    /// For how long to wait for it [default: --verify-timeout if given, or 600]
+    #[arg(long, value_name = "SECONDS", value_parser = milliseconds)]
+    reboot_timeout: Option<u64>,
     /// Run on at most this many targets at once
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     parallel: Option<u32>,
@@ -136,6 +139,7 @@ impl From<RolloutArgs> for Rollout {
             verify: args.verify,
             verify_timeout_ms: args.verify_timeout.unwrap_or_default(),
             reboot: args.reboot,
+            reboot_timeout_ms: args.reboot_timeout.unwrap_or_default(),
             dry_run: args.dry_run,
             parallel: args.parallel.unwrap_or_default(),
         }

@@ -1,5 +1,7 @@
 //! Summing up reports: the model reads each distinct result once, however many targets gave it.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use posel_inventory::fold_names;
 use serde_json::{Map, Value, json};
@@ -16,6 +18,9 @@ const FRAME_BYTES: usize = 200;
 const SELECTOR_BYTES: usize = 300;
 /// This many classes are shown however little room there is. Beyond them a class may be only named.
 const CLASSES_SHOWN: usize = 8;
+/// As `timeout` and `posel exec` exit.
+const TIMED_OUT_CODE: i32 = 124;
+const GIST_LETTERS: usize = 24;
 
 /// What the `stdout` of the reports holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +60,7 @@ pub async fn present(call: &Call, reports: &[Report], body: Body) -> Result<Tool
             if describe(call, report, body, room, &mut result).await? {
                 result.insert("handle".to_owned(), call.handle().into());
             }
+            result.extend(report.pid.map(|pid| ("pid".to_owned(), pid.into())));
             result
         }
         _ => digest(call, reports, body).await?,
@@ -73,7 +79,22 @@ fn outcomes(reports: &[Report]) -> std::collections::BTreeMap<Outcome, usize> {
     })
 }
 
-/// As many groups as there is room for, one of each class of ending first. The rest are counted by class.
+/// What a report says, less what differs from host to host anyway: its name, numbers and the details at the end.
+fn gist(report: &Report) -> String {
+    let last_line = || report.stdout.inline().trim_end().lines().next_back().unwrap_or_default();
+    let said = if report.error.is_empty() { last_line() } else { &report.error };
+    said.replace(&report.target, "").chars().filter(|c| c.is_alphabetic()).take(GIST_LETTERS).collect()
+}
+
+/// Orders one class's groups so that those which say something new come before variations.
+fn unusual_first(groups: &mut Vec<Group>) {
+    let mut seen = HashSet::new();
+    let is_variation = |group: &mut Group| group.first().is_some_and(|report| !seen.insert(gist(report)));
+    let variations: Vec<_> = groups.extract_if(.., is_variation).collect();
+    groups.extend(variations);
+}
+
+/// As many groups as there is room for, taking the classes of ending in turn. The rest are counted by class.
 async fn digest(call: &Call, reports: &[Report], body: Body) -> Result<Map<String, Value>, JournalError> {
     let mut classes = IndexMap::<_, Vec<Group>>::new();
     for group in group(reports) {
@@ -81,6 +102,7 @@ async fn digest(call: &Call, reports: &[Report], body: Body) -> Result<Map<Strin
         classes.entry((first.is_ok(), first.outcome, first.exit_code, first.signal)).or_default().push(group);
     }
     classes.sort_keys();
+    classes.values_mut().for_each(unusual_first);
     let mut ranked: Vec<_> = classes.values().flat_map(|groups| groups.iter().enumerate()).collect();
     ranked.sort_by_key(|(rank, _)| *rank);
 
@@ -146,7 +168,9 @@ async fn describe(
 ) -> Result<bool, JournalError> {
     let session = &call.session;
     result.insert("outcome".to_owned(), json!(report.outcome));
-    result.extend(ending(report.exit_code, report.signal));
+    let timed_out = body == Body::Output && report.outcome == Outcome::TimedOut;
+    let exit_code = report.exit_code.or(timed_out.then_some(TIMED_OUT_CODE));
+    result.extend(ending(exit_code, report.signal));
     let mut set = |name: &str, value: Value| drop(result.insert(name.to_owned(), value));
     for (name, text) in [("error", &report.error), ("note", &report.note)] {
         if !text.is_empty() {
@@ -162,7 +186,7 @@ async fn describe(
     let truncated = cut.is_some() || report.stdout.omitted > 0;
     match (cut, body) {
         (None, Body::Fields) => result.extend(serde_json::from_str::<Map<_, _>>(&text).unwrap_or_default()),
-        (None, Body::Output) if text.is_empty() && report.exit_code.is_none() => {}
+        (None, Body::Output) if text.is_empty() && exit_code.is_none() && report.signal.is_none() => {}
         (cut, _) => set("output", cut.unwrap_or(text).into()),
     }
     if truncated {

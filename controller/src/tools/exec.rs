@@ -65,6 +65,7 @@ impl Exec {
             max_fail: now.max_fail.or(then.max_fail),
             verify: if now.verify.is_empty() { then.verify } else { now.verify },
             verify_timeout_ms: now.verify_timeout_ms.or(then.verify_timeout_ms),
+            reboot_timeout_ms: now.reboot_timeout_ms.or(then.reboot_timeout_ms),
             parallel: now.parallel.or(then.parallel),
             ..now
         };
@@ -131,7 +132,7 @@ impl Tool for Exec {
 
         let mut output = fold::tally(&fleet::fan_out(call, &order, &self.rollout).await?);
         if self.rollout.dry_run {
-            output.result["batches"] = self.rollout.selectors(&call.targets)?.into();
+            output.result["batches"] = self.rollout.selectors(call)?.into();
             output.failed = false;
         }
         Ok(output)

@@ -1,6 +1,7 @@
 //! Commands over a kept connection, and what becomes of them when it breaks.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use posel_tests::{Relay, Step, assert_contains, eventually, json};
@@ -126,4 +127,42 @@ fn a_command_outlives_a_restart_of_sshd() {
     rig.write(sshd.home().join("go"), "");
     sshd.start();
     assert_eq!(running.wait().ok().stdout, "one\ntwo\n");
+}
+
+#[test]
+fn a_copy_crosses_a_cut_link_in_both_directions() {
+    lab!(rig, lab);
+    let sshd = lab.server("host").start();
+    // The delay keeps the copy under way for long enough to be cut.
+    let relay = Relay::delayed(sshd.address(), Duration::from_millis(30));
+    lab.configure(&relay.route("host", &sshd));
+    let mut random = fastrand::Rng::with_seed(3);
+    let content: Vec<u8> = std::iter::repeat_with(|| random.u64(..).to_le_bytes()).take(1 << 17).flatten().collect();
+    for number in 10..34 {
+        rig.write(format!("tree/{number}"), &content);
+    }
+
+    for (from, to, copy) in
+        [("tree", "host:copy", sshd.home().join("copy")), ("host:copy", "back", rig.work().join("back"))]
+    {
+        let (logins, running) = (sshd.logged("Accepted publickey"), rig.spawn(["cp", from, to]));
+        running.until("the copy to begin", || copy.exists().then_some(()));
+        relay.cut();
+        running.wait().ok();
+        assert_eq!(sshd.logged("Accepted publickey"), logins + 2);
+        assert!((10..34).all(|number| std::fs::read(copy.join(number.to_string())).unwrap() == content));
+    }
+}
+
+#[test]
+fn hosts_that_fail_alike_fold_and_so_does_their_progress() {
+    lab!(rig, lab);
+    let mut down = lab.server("down").hosts(3).start();
+    down.stop();
+    let _new = ["new1", "new2"].map(|alias| lab.server(alias).start());
+    let _locked = lab.server("locked").hosts(2).config("PubkeyAuthentication no").start();
+
+    let output = exec(&rig, "down*,locked*,new*", "true").exits(1);
+    let output = output.prints("down[1-3] (3): unreachable").prints("locked[1-2] (2): unreachable");
+    assert_eq!(output.stderr.matches("uploading the worker").count(), 1, "{output}");
 }

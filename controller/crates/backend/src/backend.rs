@@ -14,6 +14,11 @@ pub trait Backend: Send + Sync {
     /// Makes the machine if need be, starts its worker if need be, and connects to that.
     async fn connect(&self, dial: &Dial) -> Result<Box<dyn ByteStream>, ConnectError>;
 
+    /// Asks the operator now what `connect` would ask, and leaves nothing on the target.
+    async fn ask_ahead(&self, _dial: &Dial) -> Result<(), ConnectError> {
+        Ok(())
+    }
+
     /// Gives up the machine that `connect` made for an ad-hoc target.
     async fn release(&self, _dial: &Dial) {}
 
@@ -56,6 +61,8 @@ pub trait Operator: Send + Sync {
 }
 
 /// Why a target could not be reached. Nothing was sent to its worker. The caller adds the target's name.
+///
+/// Causes that many hosts can share are worded without their addresses, so that they fold into one result.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ConnectError {
     /// Worth trying again: the host is down, or the link broke.

@@ -1,5 +1,7 @@
 //! The connection to a Docker engine, and its errors as people should read them.
 
+use std::time::Duration;
+
 use bollard::Docker;
 use bollard::errors::Error;
 
@@ -7,6 +9,7 @@ use crate::ConnectError;
 use crate::link::root_cause;
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) const NOT_FOUND: u16 = 404;
 pub(super) const CONFLICT: u16 = 409;
@@ -18,7 +21,9 @@ pub(super) async fn connect() -> Result<Docker, ConnectError> {
     // An engine behind TLS needs one. It is no error that somebody has installed it already.
     #[expect(deprecated, reason = "ring is the one provider that builds with only a C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    Docker::connect_with_host(&host).map_err(failed(&action))?.negotiate_version().await.map_err(failed(&action))
+    let greeting = Docker::connect_with_host(&host).map_err(failed(&action))?.negotiate_version();
+    let answer = tokio::time::timeout(CONNECT_TIMEOUT, greeting).await;
+    answer.unwrap_or(Err(Error::RequestTimeoutError)).map_err(failed(&action))
 }
 
 /// What the engine answers is a refusal; anything else is a fault on the way to it.

@@ -54,7 +54,7 @@ impl Links {
     /// The kept link to a target, or a new one if there is none or it has broken.
     pub async fn get(&self, dial: &Dial) -> Result<Link, ConnectError> {
         let asked = Instant::now();
-        let key = (dial.name.clone(), dial.owner.clone());
+        let key = key_of(dial);
         let target = self.targets.lock().entry(key.clone()).or_default().clone();
         if let Some(link) = target.find(dial) {
             return Ok(link);
@@ -86,6 +86,17 @@ impl Links {
         }
     }
 
+    /// Asks the operator what a later [`get`](Self::get) would ask. One that comes meanwhile waits for the answers.
+    pub async fn ask_ahead(&self, dial: &Dial) {
+        let target = self.targets.lock().entry(key_of(dial)).or_default().clone();
+        let mut last_failure = target.last_failure.lock().await;
+        if target.find(dial).is_none()
+            && let Err(error) = self.backends.of(&dial.settings).ask_ahead(dial).await
+        {
+            *last_failure = Some(Failure::new(error, dial));
+        }
+    }
+
     /// Makes the next [`get`](Self::get) connect again. Calls that are under way on the link go on.
     pub fn discard(&self, link: &Link) {
         link.0.connection.closed.cancel();
@@ -93,7 +104,7 @@ impl Links {
 
     /// Gives up an ad-hoc target's machine, with whatever still runs on it.
     pub async fn release(&self, dial: &Dial) {
-        self.targets.lock().remove(&(dial.name.clone(), dial.owner.clone()));
+        self.targets.lock().remove(&key_of(dial));
         self.backends.of(&dial.settings).release(dial).await;
     }
 
@@ -131,6 +142,10 @@ impl Failure {
     fn answers(&self, dial: &Dial) -> bool {
         self.settings == dial.settings && self.provision == dial.provision && self.attended >= dial.operator.attended()
     }
+}
+
+fn key_of(dial: &Dial) -> Key {
+    (dial.name.clone(), dial.owner.clone())
 }
 
 /// Connects, and replaces a worker of another build if that is idle.

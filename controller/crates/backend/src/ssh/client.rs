@@ -96,7 +96,7 @@ impl Client {
                     pause = MAX_PAUSE.min(pause * 2);
                 }
                 Err(Setback::Outwaited) if !was_outwaited => was_outwaited = true,
-                Err(Setback::Outwaited) => return Err(ConnectError::Unavailable(dropped_during_login(host))),
+                Err(Setback::Outwaited) => return Err(dropped_during_login()),
                 Err(Setback::Failed(error)) => return Err(error),
             }
         }
@@ -172,14 +172,12 @@ impl Client {
                 return Err(login.denial(&farewell).into());
             }
             (Err(LoginError::Dropped), None) if login.progress.prompted => return Err(Setback::Outwaited),
-            (Err(LoginError::Dropped), None) => {
-                return Err(ConnectError::Unavailable(dropped_during_login(host)).into());
-            }
+            (Err(LoginError::Dropped), None) => return Err(dropped_during_login().into()),
         }
         Ok(Connection { handle, host: host.clone(), _jump: jump, _proxy: proxy })
     }
 }
 
-fn dropped_during_login(host: &Host) -> String {
-    format!("{host} closed the connection, or stopped answering, during the login")
+fn dropped_during_login() -> ConnectError {
+    ConnectError::Unavailable("the server closed the connection, or stopped answering, during the login".to_owned())
 }

@@ -108,14 +108,14 @@ pub(super) async fn shake_hands(
         Ok(Ok(handle)) => return Ok(Handshake { handle, proxy, report }),
         Ok(Err(HandshakeError::Setback(setback))) => return Err(setback),
         Ok(Err(HandshakeError::Ssh(Error::Disconnect | Error::HUP | Error::IO(_)))) => {
-            (format!("{host} closed the connection before the key exchange"), true)
+            ("the server closed the connection before the key exchange".to_owned(), true)
         }
         Ok(Err(HandshakeError::Ssh(error))) => {
             return Err(
                 ConnectError::Refused(format!("SSH with {host} failed: {}", printable(&error.to_string()))).into()
             );
         }
-        Err(_) => (format!("connecting to {host} timed out after {} s", patience.as_secs()), false),
+        Err(_) => (format!("connecting to port {} timed out after {} s", host.port, patience.as_secs()), false),
     };
     let (why, is_busy) = match proxy {
         // A proxy that failed for another reason, such as a refused login, must not be run again and again.
@@ -131,13 +131,15 @@ pub(super) async fn shake_hands(
 }
 
 async fn tunnel(jump: &Connection, host: &Host) -> Result<Box<dyn ByteStream>, ConnectError> {
-    let alias = &jump.host.alias;
-    match jump.handle.channel_open_direct_tcpip(&*host.hostname, host.port.into(), "127.0.0.1", 0).await {
+    let (alias, port) = (&jump.host.alias, host.port);
+    match jump.handle.channel_open_direct_tcpip(&*host.hostname, port.into(), "127.0.0.1", 0).await {
         Ok(channel) => Ok(Box::new(channel.into_stream())),
         Err(Error::ChannelOpenFailure(ChannelOpenFailure::AdministrativelyProhibited)) => {
-            Err(ConnectError::Refused(format!("jump host {alias} does not allow forwarding to {host}")))
+            Err(ConnectError::Refused(format!("jump host {alias} does not allow forwarding to its port {port}")))
         }
-        Err(error) => Err(ConnectError::Unavailable(format!("jump host {alias} cannot connect to {host}: {error}"))),
+        Err(error) => {
+            Err(ConnectError::Unavailable(format!("jump host {alias} cannot reach its port {port}: {error}")))
+        }
     }
 }
 

@@ -98,8 +98,8 @@ impl Login<'_> {
     pub fn denial(&self, reason: &str) -> ConnectError {
         let methods: Vec<&str> = self.progress.wanted.iter().map(Into::into).collect();
         let notes: String = self.progress.notes.iter().map(|note| format!("; {note}")).collect();
-        let (user, host) = (&self.host.user, self.host);
-        ConnectError::Refused(format!("cannot log in as {user} on {host}: {reason} ({}){notes}", methods.join(", ")))
+        let user = &self.host.user;
+        ConnectError::Refused(format!("cannot log in as {user}: {reason} ({}){notes}", methods.join(", ")))
     }
 
     fn enabled_methods(&self) -> Vec<MethodKind> {

@@ -27,6 +27,7 @@ use async_trait::async_trait;
 
 use self::client::Client;
 use self::resolve::{Destination, Resolver};
+use self::session::Connection;
 use crate::launch::Launch;
 use crate::{Backend, ByteStream, ConnectError, Dial, Settings, bootstrap};
 
@@ -40,15 +41,23 @@ impl Ssh {
     pub fn new(settings: Arc<Settings>) -> Self {
         Self { settings, resolver: Resolver::default(), client: Client::default() }
     }
+
+    async fn log_in(&self, dial: &Dial) -> Result<Arc<Connection>, ConnectError> {
+        let resolving = self.client.expect_questions();
+        let host = self.resolver.resolve(Destination::of(dial)).await?;
+        drop(resolving);
+        self.client.connect(&host, &dial.operator).await
+    }
 }
 
 #[async_trait]
 impl Backend for Ssh {
     async fn connect(&self, dial: &Dial) -> Result<Box<dyn ByteStream>, ConnectError> {
-        let resolving = self.client.expect_questions();
-        let host = self.resolver.resolve(Destination::of(dial)).await?;
-        drop(resolving);
-        let connection = self.client.connect(&host, &dial.operator).await?;
-        bootstrap::connect(&connection, &Launch::new(&self.settings, dial), &*dial.operator).await
+        bootstrap::connect(&self.log_in(dial).await?, &Launch::new(&self.settings, dial), &*dial.operator).await
+    }
+
+    /// The answers are kept. The connection is not: it could be dead by the time that it is wanted.
+    async fn ask_ahead(&self, dial: &Dial) -> Result<(), ConnectError> {
+        self.log_in(dial).await.map(drop)
     }
 }

@@ -29,7 +29,7 @@ pub(super) async fn tcp(host: &Host) -> Result<Box<dyn ByteStream>, ConnectError
     });
     let stream = connect_to_any_address(host, source.transpose()?)
         .await
-        .map_err(|error| ConnectError::Unavailable(format!("cannot connect to {host}: {error}")))?;
+        .map_err(|error| ConnectError::Unavailable(format!("cannot connect to port {}: {error}", host.port)))?;
     Ok(Box::new(BufReader::with_capacity(READ_BUFFER_BYTES, stream)))
 }
 
