@@ -33,9 +33,10 @@ fn a_named_container_is_shared_and_its_workspace_outlives_it() {
     let hosts: Vec<_> = racers.into_iter().map(|racer| racer.wait().ok().stdout).collect();
     assert_eq!(hosts, [(); 3].map(|()| format!("{}\n", containers(&rig).join(" "))));
 
-    on_box(&rig, "echo kept > note; touch /scratch; pwd").ok().prints("/workspace");
+    on_box(&rig, "echo kept > note; touch /scratch; pwd").ok().prints("/workspace").hides("lost");
     docker::cli(["rm", "--force", &containers(&rig)[0]]).ok();
-    on_box(&rig, "test ! -e /scratch && cat /workspace/note").ok().prints("kept");
+    on_box(&rig, "test ! -e /scratch && cat /workspace/note").ok().prints("kept").says("are lost");
+    on_box(&rig, "true").ok().hides("lost");
 }
 
 #[test]

@@ -101,6 +101,9 @@ impl Report {
     pub fn record(&mut self, result: &TargetResult, copied: Result<Summary, String>) -> Result<()> {
         let outcome =
             if copied.is_err() && result.outcome() == Outcome::Ok { Outcome::Failed } else { result.outcome() };
+        if result.outcome() == Outcome::Ok && !result.error.is_empty() {
+            screen::warning(&format!("{}: {}", result.target, result.error));
+        }
         let (said, error) = copied
             .as_ref()
             .map_or_else(|error| (String::new(), error.clone()), |summary| (describe(summary), String::new()));

@@ -22,3 +22,11 @@ CREATE TABLE workers (
     -- Zero unless it has been revoked. The row stays, so that earlier tokens cannot bring the name back.
     revoked_ms  BIGINT NOT NULL
 );
+
+-- The worker on which a person last ran something, for each container or sandbox that sessions share.
+CREATE TABLE visits (
+    user_name   TEXT NOT NULL,
+    target      TEXT NOT NULL,
+    incarnation TEXT NOT NULL,
+    PRIMARY KEY (user_name, target)
+);

@@ -1,4 +1,4 @@
-use crate::{AuditKey, AuditRow, JobRow, OutputRow, SessionRow, Store, StoreError};
+use crate::{AuditKey, AuditRow, JobRow, OutputRow, SessionRow, Store, StoreError, VisitRow};
 
 /// The right to append to a session, until somebody takes it.
 #[derive(Debug, Clone)]
@@ -22,6 +22,7 @@ pub enum Write {
     Event { position: u64, body: String },
     Output(OutputRow),
     Job(JobRow),
+    Visit(VisitRow),
     Audit(AuditRow),
     AuditEnd { key: AuditKey, results: String },
 }
@@ -43,7 +44,7 @@ impl Store {
             match write {
                 Write::Session(row) => row.insert(lease, connection).await?,
                 Write::Status(status) => {
-                    let update = sqlx::query("UPDATE sessions SET status = $1 WHERE id = $2");
+                    let update = sqlx::query("UPDATE sessions SET status = $1, settled = 0 WHERE id = $2");
                     update.bind(*status).bind(&lease.session).execute(&mut *connection).await?;
                 }
                 Write::Event { position, body } => {
@@ -58,6 +59,7 @@ impl Store {
                 Write::Output(row) => row.insert(&lease.session, connection).await?,
                 Write::Audit(row) => row.insert(connection).await?,
                 Write::AuditEnd { key, results } => key.complete(results, connection).await?,
+                Write::Visit(row) => row.upsert(connection).await?,
                 Write::Job(row) => row.upsert(connection).await?,
             }
         }

@@ -1,27 +1,38 @@
-//! The SQL layer. Every statement is written once, in SQL that both SQLite and PostgreSQL accept.
+//! The SQL layer. Every statement is written once, in SQL that both SQLite and PostgreSQL accept,
+//! except for those of `full_text`.
 //!
 //! Bodies are opaque here: what an event or a job means is the controller's business.
 
 mod audit;
+mod cron;
 mod error;
+mod full_text;
 mod jobs;
 mod journal;
+mod messages;
+mod notebooks;
 mod open;
 mod outputs;
 mod sessions;
 mod tokens;
+mod visits;
 mod workers;
 
 use sqlx::{Any, AnyPool, Transaction};
 use tokio::sync::{Mutex, MutexGuard};
 
 pub use audit::{AuditFilter, AuditKey, AuditRow};
+pub use cron::{CronJobRow, CronRunRow};
 pub use error::StoreError;
+pub use full_text::{Hit, Phrase, SearchFilter, SearchOrder};
 pub use jobs::{JobFilter, JobRow};
 pub use journal::{Lease, Write};
+pub use messages::{Backlog, Indexed, MessageRow};
+pub use notebooks::NotebookRow;
 pub use outputs::OutputRow;
 pub use sessions::SessionRow;
 pub use tokens::TokenRow;
+pub use visits::VisitRow;
 pub use workers::{AuthorityRow, JoinTokenRow, WorkerRow};
 
 pub struct Store {
