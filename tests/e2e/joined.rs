@@ -62,6 +62,23 @@ fn a_machine_gets_only_what_its_token_allows() {
 }
 
 #[test]
+fn a_join_token_is_listed_and_revoked_and_its_machines_stay() {
+    let rig = Rig::new();
+    let hub = Hub::start(&rig);
+    let token = hub.token(&["--worker", "edge-*", "--label", "env=prod"]);
+    let join = |name: &str| hub.command(name, &["--name", name, "--token", &token]);
+    let machine = join("edge-1").start();
+    machine.wait_for("posel: joined");
+
+    let listed = rig.posel(["token", "list", "--json"]).ok().hides(&token).json()[0].take();
+    assert_eq!(listed["limits"], json!({"names": ["edge-*"], "labels": ["env=prod"]}));
+    rig.posel(["token", "revoke", listed["name"].as_str().unwrap()]).ok();
+    join("edge-2").run().exits(1).says("revoked");
+    assert_eq!(rig.posel(["token", "list", "--json"]).ok().json(), json!([]));
+    rig.posel(["exec", "--on", "edge-1", "--", "true"]).ok();
+}
+
+#[test]
 fn a_token_works_only_in_its_time_and_with_its_controller() {
     let (rig, stranger) = (Rig::new(), Rig::new());
     let hub = Hub::start(&rig);

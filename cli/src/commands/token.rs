@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use posel_proto::{
-    AccessToken, CreateJoinTokenRequest, CreateTokenRequest, Grant, ListTokensRequest, RevokeTokenRequest, Role,
+    AccessToken, CreateJoinTokenRequest, CreateTokenRequest, Grant, JoinToken, ListTokensRequest, RevokeTokenRequest,
+    Role,
 };
 use serde_json::{Value, json};
 
@@ -32,7 +33,7 @@ pub struct Args {
 enum Verb {
     /// Print a new token; only its hash is kept
     Create(Box<Create>),
-    /// List the tokens of people and programs
+    /// List the tokens of people, programs and machines
     #[command(visible_alias = "ls")]
     List {
         #[command(flatten)]
@@ -119,7 +120,14 @@ impl Args {
                 STDOUT.line(&token)?;
             }
             Verb::List { format } => {
-                format.list(&client.list_tokens(ListTokensRequest {}).await?.into_inner().tokens, as_json, table)?;
+                let listed = client.list_tokens(ListTokensRequest {}).await?.into_inner();
+                let rows: Vec<_> = listed
+                    .tokens
+                    .iter()
+                    .map(Row::of_client)
+                    .chain(listed.join_tokens.iter().map(Row::of_join))
+                    .collect();
+                format.list(&rows, as_json, table)?;
             }
             Verb::Revoke { name } => {
                 client.revoke_token(RevokeTokenRequest { name: name.clone() }).await?;
@@ -160,7 +168,31 @@ pub(super) fn role(token: &AccessToken) -> String {
 }
 
 pub(super) fn expiry(token: &AccessToken) -> String {
-    format!("{:.0}", jiff::Timestamp::from_millisecond(token.expires_ms).unwrap_or_default())
+    moment(token.expires_ms)
+}
+
+fn moment(ms: i64) -> String {
+    format!("{:.0}", jiff::Timestamp::from_millisecond(ms).unwrap_or_default())
+}
+
+/// A token of either kind, as it is listed.
+struct Row {
+    name: String,
+    role: String,
+    expires: String,
+    limits: Value,
+}
+
+impl Row {
+    fn of_client(token: &AccessToken) -> Self {
+        Self { name: token.name.clone(), role: role(token), expires: expiry(token), limits: limits(token) }
+    }
+
+    fn of_join(token: &JoinToken) -> Self {
+        let labels: Vec<_> = token.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let limits = json!({"names": token.names, "labels": labels});
+        Self { name: token.name.clone(), role: "worker".to_owned(), expires: moment(token.expires_ms), limits }
+    }
 }
 
 fn limits(token: &AccessToken) -> Value {
@@ -179,21 +211,20 @@ fn limits(token: &AccessToken) -> Value {
     })
 }
 
-fn as_json(token: &AccessToken) -> Value {
-    json!({"name": token.name, "role": role(token), "expires": expiry(token), "limits": limits(token)})
+fn as_json(token: &Row) -> Value {
+    json!({"name": token.name, "role": token.role, "expires": token.expires, "limits": token.limits})
 }
 
-fn table(tokens: &[AccessToken]) -> Table {
+fn table(tokens: &[Row]) -> Table {
     let mut table = Table::new(&["NAME", "ROLE", "EXPIRES", "LIMITS"], "No tokens.");
     for token in tokens {
-        let limits = limits(token);
-        let set = limits.as_object().into_iter().flatten().filter_map(|(name, value)| match value {
+        let set = token.limits.as_object().into_iter().flatten().filter_map(|(name, value)| match value {
             Value::Bool(true) => Some(name.clone()),
             Value::String(_) => Some(format!("{name}={value}")),
             Value::Array(items) if !items.is_empty() => Some(format!("{name}={value}")),
             _ => None,
         });
-        table.row(&[&token.name, &role(token), &expiry(token), &set.collect::<Vec<_>>().join(" ")]);
+        table.row(&[&token.name, &token.role, &token.expires, &set.collect::<Vec<_>>().join(" ")]);
     }
     table
 }

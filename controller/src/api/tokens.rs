@@ -56,7 +56,8 @@ pub async fn list(
     _: proto::ListTokensRequest,
 ) -> Result<proto::ListTokensResponse, RequestError> {
     let rows = controller.store.tokens().await?;
-    Ok(proto::ListTokensResponse { tokens: rows.into_iter().map(|row| Principal::of(row).into()).collect() })
+    let tokens = rows.into_iter().map(|row| Principal::of(row).into()).collect();
+    Ok(proto::ListTokensResponse { tokens, join_tokens: Roster(controller).tokens().await? })
 }
 
 /// What the holder has running is cancelled too.
@@ -65,7 +66,7 @@ pub async fn revoke(
     principal: Principal,
     request: proto::RevokeTokenRequest,
 ) -> Result<Done, RequestError> {
-    if !controller.store.remove_token(&request.name).await? {
+    if !controller.store.remove_token(&request.name).await? && !Roster(controller).revoke_token(&request.name).await? {
         return Err(RequestError::NotFound(format!("`{}` has no token", request.name)));
     }
     controller

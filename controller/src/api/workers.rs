@@ -55,9 +55,9 @@ pub(super) struct Enroller {
 impl proto::enrolment_server::Enrolment for Enroller {
     async fn enrol(&self, request: Request<proto::EnrolRequest>) -> Reply<proto::Enrolled> {
         let enrolled = Roster(&self.controller).enrol(&self.authority, request.into_inner()).await;
-        let certificate_pem = enrolled
-            .map_err(|error| status(&self.controller, &error))?
-            .ok_or_else(|| Status::unauthenticated("the token has expired, or is not a join token"))?;
+        let certificate_pem = enrolled.map_err(|error| status(&self.controller, &error))?.ok_or_else(|| {
+            Status::unauthenticated("the token has expired, has been revoked, or is not a join token")
+        })?;
         Ok(Response::new(proto::Enrolled { certificate_pem }))
     }
 

@@ -13,8 +13,8 @@ const MAX_WORD_BYTES: usize = 200;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Grant {
-    names: Vec<String>,
-    labels: Labels,
+    pub names: Vec<String>,
+    pub labels: Labels,
 }
 
 impl Grant {

@@ -1,6 +1,5 @@
 //! Who may join, and who has.
 
-use jiff::Timestamp;
 use posel_backend::ByteStream;
 use posel_config::BackendKind;
 use posel_inventory::{check_name, natural_order};
@@ -10,7 +9,7 @@ use posel_store::{AuthorityRow, JoinTokenRow, WorkerRow};
 use serde_json::json;
 
 use super::grant::{Grant, Labels};
-use crate::{Controller, RequestError};
+use crate::{Controller, RequestError, journal::now_ms};
 
 const MAX_TOKEN_SECONDS: u64 = 366 * 24 * 60 * 60;
 
@@ -36,17 +35,27 @@ impl Roster<'_> {
         let expires_ms = created_ms.saturating_add_unsigned(request.lifetime_seconds * 1000);
         let row = JoinTokenRow { hash: token.hash(), body: json!(grant).to_string(), created_ms, expires_ms };
         self.0.store.add_join_token(&row).await?;
-        Ok(JoinToken { token: token.expose(), expires_ms })
+        Ok(JoinToken { token: token.expose(), ..describe_token(&row)? })
+    }
+
+    pub async fn tokens(self) -> Result<Vec<JoinToken>, RequestError> {
+        self.0.store.join_tokens(now_ms()).await?.iter().map(describe_token).collect()
+    }
+
+    /// Says whether there was such a token. The machines that have joined with it stay.
+    pub async fn revoke_token(self, name: &str) -> Result<bool, RequestError> {
+        let rows = self.0.store.join_tokens(now_ms()).await?;
+        let Some(row) = rows.iter().find(|row| token_name(row) == name) else { return Ok(false) };
+        self.0.store.remove_join_token(&row.hash).await?;
+        Ok(true)
     }
 
     /// Returns the machine's certificate, or `None` if the token is unknown or has expired.
     pub async fn enrol(self, authority: &Authority, request: EnrolRequest) -> Result<Option<String>, RequestError> {
         let token = self.0.store.join_token(&request.token.parse::<Token>()?.hash()).await?;
         let Some(token) = token.filter(|token| token.expires_ms > now_ms()) else { return Ok(None) };
-        let grant: Grant = serde_json::from_str(&token.body)
-            .map_err(|error| RequestError::Unavailable(format!("the stored token is damaged: {error}")))?;
         let name = request.name;
-        let labels = json!(grant.admit(&name, request.labels)?).to_string();
+        let labels = json!(grant_of(&token)?.admit(&name, request.labels)?).to_string();
         check_name(&name).map_err(|error| RequestError::Invalid(error.to_string()))?;
         let key = KeyRequest::verify(&request.certificate_request)?;
 
@@ -140,6 +149,17 @@ fn labels_of(row: &WorkerRow) -> Labels {
     serde_json::from_str(&row.labels).unwrap_or_default()
 }
 
-fn now_ms() -> i64 {
-    Timestamp::now().as_millisecond()
+fn grant_of(token: &JoinTokenRow) -> Result<Grant, RequestError> {
+    serde_json::from_str(&token.body)
+        .map_err(|error| RequestError::Unavailable(format!("the stored token is damaged: {error}")))
+}
+
+/// The colon keeps it apart from the names of people's tokens.
+fn token_name(token: &JoinTokenRow) -> String {
+    format!("join:{:.12}", token.hash)
+}
+
+fn describe_token(token: &JoinTokenRow) -> Result<JoinToken, RequestError> {
+    let Grant { names, labels } = grant_of(token)?;
+    Ok(JoinToken { token: String::new(), expires_ms: token.expires_ms, name: token_name(token), names, labels })
 }

@@ -17,6 +17,17 @@ pub struct JoinTokenRow {
     pub expires_ms: i64,
 }
 
+impl JoinTokenRow {
+    fn read(row: AnyRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            hash: row.try_get("hash")?,
+            body: row.try_get("body")?,
+            created_ms: row.try_get("created_ms")?,
+            expires_ms: row.try_get("expires_ms")?,
+        })
+    }
+}
+
 pub struct WorkerRow {
     pub name: String,
     pub fingerprint: String,
@@ -71,9 +82,20 @@ impl Store {
     }
 
     pub async fn join_token(&self, hash: &str) -> Result<Option<JoinTokenRow>, StoreError> {
-        let query = sqlx::query_as("SELECT hash, body, created_ms, expires_ms FROM join_tokens WHERE hash = $1");
-        let row = query.bind(hash).fetch_optional(&self.pool).await?;
-        Ok(row.map(|(hash, body, created_ms, expires_ms)| JoinTokenRow { hash, body, created_ms, expires_ms }))
+        let query = sqlx::query("SELECT * FROM join_tokens WHERE hash = $1").bind(hash);
+        Ok(query.try_map(JoinTokenRow::read).fetch_optional(&self.pool).await?)
+    }
+
+    /// Those that have not expired, oldest first.
+    pub async fn join_tokens(&self, now_ms: i64) -> Result<Vec<JoinTokenRow>, StoreError> {
+        let query = sqlx::query("SELECT * FROM join_tokens WHERE expires_ms > $1 ORDER BY created_ms").bind(now_ms);
+        Ok(query.try_map(JoinTokenRow::read).fetch_all(&self.pool).await?)
+    }
+
+    pub async fn remove_join_token(&self, hash: &str) -> Result<(), StoreError> {
+        let (_turn, mut transaction) = self.begin().await?;
+        sqlx::query("DELETE FROM join_tokens WHERE hash = $1").bind(hash).execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
     }
 
     /// Records a worker, and says whether it could have its name: that must be new, its own already, or revoked
