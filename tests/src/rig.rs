@@ -70,6 +70,8 @@ impl Rig {
             rig.env(name, directory);
         }
         rig.env("LANG", "C.UTF-8").env("SHELL", "/bin/bash");
+        // A closed port, so that no test downloads a model by accident.
+        rig.env("HF_ENDPOINT", "http://127.0.0.1:1");
         rig
     }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Builtin, Plan, Tool, ToolError, ToolOutput, excerpt, toolbox::CORE};
+use super::{Builtin, Plan, Tool, ToolError, ToolOutput, excerpt, toolsets::CORE};
 use crate::{door::Call, session::Session};
 
 /// Up to this many targets are listed one by one; more are summed up.

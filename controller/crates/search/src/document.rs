@@ -11,6 +11,8 @@ const FIELD_BYTES: usize = 8 << 10;
 pub struct Document {
     pub(crate) name: String,
     pub(crate) source: String,
+    /// Other spellings of the name and the source. Only a query that is exactly one of them matches it.
+    pub(crate) aliases: [String; 2],
     pub(crate) description: String,
     pub(crate) parameter_names: String,
     pub(crate) parameter_notes: String,
@@ -24,6 +26,11 @@ impl Document {
         append(&mut document.description, description);
         document.describe(parameters, DEPTH);
         document
+    }
+
+    /// Adds what the caller calls it and its source, where those have a prefix or lack some characters.
+    pub fn known_as(self, name: &str, source: &str) -> Self {
+        Self { aliases: [name.to_owned(), source.to_owned()], ..self }
     }
 
     fn describe(&mut self, schema: &Value, depth: usize) {

@@ -1,6 +1,12 @@
 //! Getting the embedding model from a model hub.
 
-use std::{error::Error, fs, io::Write, path::Path, time::Duration};
+use std::{
+    error::Error,
+    fs,
+    io::{self, Write},
+    path::Path,
+    time::Duration,
+};
 
 use crate::{
     ModelError,
@@ -28,16 +34,23 @@ pub async fn fetch_model(hub: Option<&str>, folder: &Path) -> Result<(), ModelEr
 async fn download(url: &str, path: &Path) -> Result<(), Box<dyn Error + Send + Sync>> {
     let client = posel_http::client().read_timeout(STALL_TIMEOUT).build()?;
     let mut response = client.get(url).send().await?.error_for_status()?;
-    let folder = path.parent().ok_or("the folder has no name")?;
-    fs::create_dir_all(folder)?;
-    let (mut file, mut size) = (tempfile::NamedTempFile::new_in(folder)?, 0);
+    // In memory, so that a process that ends meanwhile leaves no part of it behind.
+    let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await? {
-        size += chunk.len();
-        if size > MAX_BYTES {
+        bytes.extend_from_slice(&chunk);
+        if bytes.len() > MAX_BYTES {
             return Err("it is larger than the model".into());
         }
-        file.write_all(&chunk)?;
     }
+    let path = path.to_owned();
+    Ok(tokio::task::spawn_blocking(move || store(&bytes, &path)).await??)
+}
+
+fn store(bytes: &[u8], path: &Path) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
     Ok(())

@@ -53,9 +53,18 @@ pub struct Embedder {
     pub(crate) id: String,
 }
 
+fn model_file(folder: &Path) -> Option<PathBuf> {
+    MODEL_FILES.iter().map(|file| folder.join(file)).find(|path| path.is_file())
+}
+
 impl Embedder {
+    /// Whether `folder` has the files that [`Self::load`] reads.
+    pub fn is_in(folder: &Path) -> bool {
+        model_file(folder).is_some() && folder.join(TOKENIZER_FILE).is_file()
+    }
+
     pub fn load(folder: &Path) -> Result<Self, ModelError> {
-        let path = MODEL_FILES.iter().map(|file| folder.join(file)).find(|path| path.is_file());
+        let path = model_file(folder);
         let path =
             path.ok_or_else(|| ModelError::file(folder)(format!("it has none of {}", MODEL_FILES.join(", "))))?;
         let bytes = fs::read(&path).map_err(ModelError::file(&path))?;

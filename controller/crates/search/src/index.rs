@@ -67,11 +67,14 @@ fn scaled(scores: &[f32], floor: f32) -> Vec<f32> {
 }
 
 fn exactness(document: &Document, query: &str) -> u8 {
+    let [name, source] = &document.aliases;
+    let is = |text: &String| text.eq_ignore_ascii_case(query);
     match query {
         "" => 0,
+        _ if name == query => 4,
         _ if document.name == query => 3,
-        _ if document.name.eq_ignore_ascii_case(query) => 2,
-        _ => u8::from(document.source.eq_ignore_ascii_case(query)),
+        _ if is(&document.name) || is(name) => 2,
+        _ => u8::from(is(&document.source) || is(source)),
     }
 }
 
