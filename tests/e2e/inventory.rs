@@ -129,3 +129,11 @@ fn an_inventory_means_what_it_means_to_ansible() {
     rig.write("list.json", &list.stdout);
     assert_eq!(posels_view(&rig, "list.json"), expected);
 }
+
+#[test]
+fn a_listing_names_the_files_that_it_could_not_read() {
+    let rig = Rig::new();
+    rig.write("hosts", "db1 ansible_connection=local\n");
+    rig.write("group_vars/all/vault.yml", "$ANSIBLE_VAULT;1.1;AES256\n6162\n");
+    rig.posel(["-i", "hosts", "targets"]).ok().prints("db1").says("vault.yml: vault-encrypted");
+}

@@ -14,6 +14,7 @@ use crate::render::json::optional;
 use crate::render::pipe::Pipe;
 use crate::render::table::{Format, Table};
 use crate::render::{screen, text};
+use crate::session::login::log_in;
 use crate::session::signals::Interrupts;
 use crate::stdin;
 
@@ -73,15 +74,22 @@ impl Args {
         let mut client = context.client().await?;
         match self.verb {
             Verb::List { on, all, format } => {
-                let listed = client.list_jobs(ListJobsRequest { on: on.unwrap_or_default(), all }).await?;
-                format.list(&listed.into_inner().jobs, as_json, table)?;
+                let request = ListJobsRequest { on: on.unwrap_or_default(), all, ..Default::default() };
+                format.list(&list(context, &mut client, request).await?, as_json, table)?;
                 Ok(SUCCESS)
             }
-            Verb::Logs { job, follow } => read(client, job, follow).await.map(|_| SUCCESS),
-            Verb::Attach { job } => attach(client, job).await,
+            Verb::Logs { job, follow } => {
+                reach(context, &mut client, &job).await?;
+                read(client, job, follow).await.map(|_| SUCCESS)
+            }
+            Verb::Attach { job } => {
+                let has_pty = reach(context, &mut client, &job).await?.iter().any(|job| job.pty);
+                attach(client, job, has_pty).await
+            }
             Verb::Kill { jobs } => {
                 let mut all_dead = true;
                 for job in jobs {
+                    reach(context, &mut client, &job).await?;
                     for job in client.kill_job(KillJobRequest { job }).await?.into_inner().jobs {
                         all_dead &= job.error.is_empty() && job.status != "running";
                         let tell = if job.error.is_empty() { screen::progress } else { screen::error };
@@ -92,6 +100,21 @@ impl Args {
             }
         }
     }
+}
+
+/// Logs in where that takes a password or a passphrase.
+async fn list(context: &Context, client: &mut Client, request: ListJobsRequest) -> Result<Vec<Job>> {
+    let jobs = client.list_jobs(request.clone()).await?.into_inner().jobs;
+    let refused = jobs.iter().filter(|job| job.refused).map(|job| job.target.as_str());
+    if log_in(client, context.caller(), refused.collect()).await? {
+        return Ok(client.list_jobs(request).await?.into_inner().jobs);
+    }
+    Ok(jobs)
+}
+
+/// The job on each of its targets, which have been logged in to.
+async fn reach(context: &Context, client: &mut Client, job: &str) -> Result<Vec<Job>> {
+    list(context, client, ListJobsRequest { job: job.to_owned(), ..Default::default() }).await
 }
 
 /// Prints a job's output, and returns its state.
@@ -116,12 +139,10 @@ async fn read(mut client: Client, job: String, follow: bool) -> Result<Job> {
     Err(Error::failed("the controller ended the stream early"))
 }
 
-async fn attach(mut client: Client, id: String) -> Result<u8> {
-    let jobs = client.list_jobs(ListJobsRequest::default()).await?.into_inner().jobs;
+async fn attach(client: Client, id: String, has_pty: bool) -> Result<u8> {
     let is_typed = io::stdin().is_terminal();
     // A program on a PTY does its own echo and line editing, and wants Ctrl-C for itself.
-    let prefix = id.split('@').next().unwrap_or_default();
-    let key_by_key = is_typed && jobs.iter().any(|job| job.id.starts_with(prefix) && job.pty);
+    let key_by_key = is_typed && has_pty;
     if is_typed {
         screen::progress(&format!(
             "Attached. {} leaves the job running.",

@@ -1,11 +1,13 @@
-use posel_proto::{ListTargetsRequest, TargetSummary};
+use posel_proto::{ListTargetsRequest, ListTargetsResponse, TargetSummary};
 use serde_json::{Value, json};
 
 use crate::client::Context;
 use crate::error::{Result, success_if};
 use crate::render::json::optional;
+use crate::render::screen;
 use crate::render::style::BAD;
 use crate::render::table::{Format, Table};
+use crate::session::login::log_in;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -29,7 +31,13 @@ impl Args {
     pub async fn run(self, context: &Context) -> Result<u8> {
         let on = self.selector.unwrap_or_default();
         let request = ListTargetsRequest { caller: Some(context.caller()), on, check: self.check };
-        let targets = context.client().await?.list_targets(request).await?.into_inner().targets;
+        let mut client = context.client().await?;
+        let ListTargetsResponse { mut targets, warnings } = client.list_targets(request.clone()).await?.into_inner();
+        warnings.iter().for_each(|warning| screen::warning(warning));
+        let refused = targets.iter().filter(|target| target.check.as_ref().is_some_and(|check| check.refused));
+        if log_in(&client, context.caller(), refused.map(|target| target.name.as_str()).collect()).await? {
+            targets = client.list_targets(request).await?.into_inner().targets;
+        }
         self.format.list(&targets, as_json, if self.check { checks } else { inventory })?;
         Ok(success_if(targets.iter().flat_map(|target| &target.check).all(|check| check.reachable)))
     }

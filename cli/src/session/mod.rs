@@ -1,6 +1,7 @@
 //! Following a session: its events go to a view, its prompts to the operator, and signals cancel it.
 
 pub mod input;
+pub mod login;
 mod prompts;
 pub mod signals;
 

@@ -43,6 +43,18 @@ impl Interrupts {
     }
 }
 
+/// Has signals end the process again, for a command that goes on after its session.
+pub fn exit_on_next() -> Result<()> {
+    let mut interrupts = Interrupts::listen()?;
+    tokio::spawn(async move { exit(signal_status(interrupts.next().await.as_raw_value())) });
+    Ok(())
+}
+
+fn exit(status: u8) {
+    keyboard::restore();
+    std::process::exit(status.into());
+}
+
 /// True under `nohup`, whose purpose a handler would undo.
 #[allow(unsafe_code)]
 fn ignores_hangup() -> bool {
@@ -91,8 +103,7 @@ impl Cancellation {
                     break status;
                 }
             };
-            keyboard::restore();
-            std::process::exit(status.into());
+            exit(status);
         });
         Self { first_signal, notes, _task: AbortOnDropHandle::new(task) }
     }

@@ -15,8 +15,10 @@ pub async fn list(
     principal: Principal,
     request: proto::ListJobsRequest,
 ) -> Result<proto::ListJobsResponse, RequestError> {
-    let mut found =
-        jobs::stored(controller, if request.all { JobFilter::AliveSince(0) } else { jobs::recent() }).await?;
+    let mut found = match request.job.as_str() {
+        "" => jobs::stored(controller, if request.all { JobFilter::AliveSince(0) } else { jobs::recent() }).await?,
+        name => find(controller, &principal, name).await?,
+    };
     found.retain(|job| principal.sees(&job.user));
     if !request.on.is_empty() {
         let targets = controller.inventory(&*controller.snapshot()?, &[]).await?.select(&request.on)?;
@@ -107,5 +109,6 @@ fn summary(job: &Job) -> proto::Job {
         started_ms: job.started_ms,
         pty: job.pty,
         error: job.error.clone(),
+        refused: job.refused,
     }
 }

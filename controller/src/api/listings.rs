@@ -4,13 +4,12 @@ use posel_backend::{ConnectError, Operator};
 use posel_inventory::Target;
 use posel_proto as proto;
 
-use super::{Principal, given};
+use super::Principal;
 use crate::{
     Controller, RequestError,
     fleet::{self, Unattended},
     guard::Confinement,
     journal::Role,
-    tools::Toolbox,
 };
 
 pub async fn targets(
@@ -41,6 +40,7 @@ pub async fn targets(
             true => {
                 Some(check(controller, target, operator.clone()).await.unwrap_or_else(|error| proto::TargetCheck {
                     error: snapshot.masker.mask(&error.to_string()).into_owned(),
+                    refused: matches!(error, ConnectError::Refused(_)) && target.refusal.is_none(),
                     ..Default::default()
                 }))
             }
@@ -48,7 +48,8 @@ pub async fn targets(
         },
     };
     fleet::allow_connections(targets.len());
-    Ok(proto::ListTargetsResponse { targets: futures::future::join_all(targets.iter().map(summarise)).await })
+    let targets = futures::future::join_all(targets.iter().map(summarise)).await;
+    Ok(proto::ListTargetsResponse { targets, warnings: inventory.notices().to_vec() })
 }
 
 async fn check(
@@ -70,27 +71,5 @@ async fn check(
     let info = described.map_err(|status| ConnectError::Unavailable(status.message().to_owned()))?.into_inner();
     let kernel = format!("{} {} {}", info.system, info.release, info.architecture);
     let system = if info.distribution.is_empty() { kernel } else { format!("{}, {kernel}", info.distribution) };
-    Ok(proto::TargetCheck { reachable: true, error: String::new(), system, latency_ms })
-}
-
-pub async fn tools(
-    controller: &Controller,
-    principal: Principal,
-    request: proto::ListToolsRequest,
-) -> Result<proto::ListToolsResponse, RequestError> {
-    let toolbox = Toolbox::resolve(
-        controller.snapshot()?.config(),
-        given(request.toolsets).as_deref(),
-        principal.grant.toolsets.as_deref(),
-    )?;
-    let tools = toolbox.tools.into_iter().map(|tool| proto::ToolSummary {
-        name: tool.definition.name().to_owned(),
-        toolset: tool.definition.toolset().to_owned(),
-        enabled: tool.enabled,
-        deferred: false,
-        reason: tool.reason,
-        description: tool.definition.description().to_owned(),
-        parameters: tool.definition.parameters().to_string(),
-    });
-    Ok(proto::ListToolsResponse { tools: tools.collect(), warnings: toolbox.warnings })
+    Ok(proto::TargetCheck { reachable: true, system, latency_ms, ..Default::default() })
 }

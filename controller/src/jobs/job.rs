@@ -48,6 +48,9 @@ pub struct Job {
     /// How much it had printed when its worker was last asked, while it runs.
     #[serde(skip)]
     pub printed: u64,
+    /// It is unreachable because the login was refused.
+    #[serde(skip)]
+    pub refused: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -100,6 +103,7 @@ impl Job {
             ended_ms: None,
             output: Output::default(),
             printed: 0,
+            refused: false,
         }
     }
 
@@ -163,7 +167,9 @@ impl Job {
         if !self.may_be_running() {
             return Ok(self);
         }
-        let (link, state) = match self.ask_worker(controller, &self.dial(controller)?, kill).await {
+        let link = controller.links.get(&self.dial(controller)?).await;
+        self.refused = matches!(link, Err(ConnectError::Refused(_)));
+        let (link, state) = match self.ask_worker(link, kill).await {
             Ok(answer) => answer,
             Err(Lost::Link(error)) => return Ok(Self { status: JobStatus::Unreachable, error, ..self }),
             // It is recorded before it is sent, and may be on its way.
@@ -198,13 +204,8 @@ impl Job {
         Ok(ended)
     }
 
-    async fn ask_worker(
-        &self,
-        controller: &Controller,
-        dial: &Dial,
-        kill: bool,
-    ) -> Result<(Link, ExecutionState), Lost> {
-        let link = controller.links.get(dial).await.map_err(|error| match error {
+    async fn ask_worker(&self, link: Result<Link, ConnectError>, kill: bool) -> Result<(Link, ExecutionState), Lost> {
+        let link = link.map_err(|error| match error {
             ConnectError::Gone(_) => Lost::WorkerGone,
             error => Lost::Link(error.to_string()),
         })?;

@@ -166,3 +166,38 @@ fn a_key_that_the_operator_declines_is_not_recorded() {
     assert_eq!(terminal.wait(), super::UNREACHABLE);
     assert_eq!(lab.read("known_hosts"), "");
 }
+
+#[test]
+fn a_rollout_asks_once_about_the_keys_of_all_its_batches() {
+    lab!(rig, lab);
+    let _sshd = lab.server("new").hosts(3).start();
+    lab.write("known_hosts", "");
+    let mut terminal = rig.terminal(["exec", "--on", "new*", "--batch", "1", "--", "true"]);
+    answer(&mut terminal, "these 3 unknown host keys", "y");
+    assert_eq!(terminal.wait(), 0, "{}", terminal.screen());
+}
+
+#[test]
+fn a_question_about_a_batch_that_never_starts_is_withdrawn() {
+    lab!(rig, lab);
+    let _new = lab.server("new").start();
+    lab.write("known_hosts", "");
+    let known = lab.server("known").start();
+    let fails = "until [ -e go ]; do sleep 0.05; done; false";
+    let mut terminal = rig.terminal(["exec", "--on", "known,new", "--batch", "1", "--", fails]);
+    terminal.wait_for("unknown host key");
+    rig.write(known.home().join("go"), "");
+    assert_eq!(terminal.wait(), 1, "{}", terminal.screen());
+    assert_contains(terminal.screen(), "1 failed, 1 skipped");
+}
+
+#[test]
+fn a_check_at_a_terminal_asks_about_unknown_keys() {
+    lab!(rig, lab);
+    let _sshd = lab.server("new").hosts(2).start();
+    lab.write("known_hosts", "");
+    rig.posel(["targets", "new*", "--check"]).exits(1).prints("nobody can be asked");
+    let mut terminal = rig.terminal(["targets", "new*", "--check"]);
+    answer(&mut terminal, "these 2 unknown host keys", "y");
+    assert_eq!(terminal.wait(), 0, "{}", terminal.screen());
+}

@@ -66,3 +66,34 @@ fn an_inventorys_password_is_used_and_not_repeated_once_refused() {
     refused(&rig, "web2");
     assert_eq!(sshd.logged("Failed password"), 1);
 }
+
+#[test]
+fn a_rollout_asks_once_for_the_password_of_all_its_batches() {
+    lab!(rig, lab);
+    let _sshd = lab.server("web").hosts(3).config(PASSWORDS).start();
+    let mut terminal = rig.terminal(["exec", "--on", "web*", "--batch", "1", "--", "true"]);
+    answer(&mut terminal, "(3 hosts", SshLab::PASSWORD);
+    assert_eq!(terminal.wait(), 0, "{}", terminal.screen());
+}
+
+#[test]
+fn a_job_behind_a_password_can_be_followed_and_killed() {
+    lab!(rig, lab);
+    let _sshd = lab.server("host").config(PASSWORDS).start();
+    let logged_in = |arguments: &[&str]| {
+        let mut terminal = rig.terminal(arguments);
+        answer(&mut terminal, "Password for", SshLab::PASSWORD);
+        terminal
+    };
+    assert_eq!(logged_in(&["exec", "--on", "host", "--background", "--", "echo begun; sleep 600"]).wait(), 0);
+    let unattended = rig.posel(["jobs", "list", "--json"]).ok().json()[0].take();
+    assert_eq!(unattended["status"], "unreachable");
+    let job = unattended["id"].as_str().unwrap();
+
+    let mut following = logged_in(&["jobs", "logs", "-f", job]);
+    following.wait_for("begun");
+    following.send("\x03");
+    assert_eq!(following.wait(), 130);
+    assert_eq!(logged_in(&["jobs", "kill", job]).wait(), 0);
+    rig.posel(["jobs", "list"]).ok().prints("killed");
+}

@@ -118,7 +118,7 @@ impl Inventory {
         Ok(targets)
     }
 
-    /// To be shown once.
+    /// What could not be read, though the rest can be used.
     pub fn notices(&self) -> &[String] {
         &self.files.notices
     }
