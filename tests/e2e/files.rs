@@ -184,6 +184,12 @@ fn the_profile_cannot_be_changed() {
         assert_contains(&result["error"], "Posel's own");
     }
     assert_contains(rig.read(rig.profile().join(".env")), SECRET);
+    for own in ["config.yaml", "login.json", "posel.db-journal", "cache/new/file", "profiles/new/config.yaml"] {
+        let result = rig.call("write_file", json!({"path": format!("innocent/{own}"), "content": "x"}));
+        assert_contains(&result["error"], "Posel's own");
+    }
+    rig.agent([write(json!("innocent/notes/today.txt"))]);
+    assert_eq!(rig.read(rig.profile().join("notes/today.txt")), "X=1");
 }
 
 #[test]

@@ -56,6 +56,14 @@ impl Profile {
     pub fn cache_dir(&self) -> PathBuf {
         self.dir.join("cache")
     }
+
+    /// All that Posel keeps in the directory, whether or not it is there yet. Other files in it are the user's.
+    pub fn own_paths(&self) -> Vec<PathBuf> {
+        let database = ["posel.db-wal", "posel.db-shm", "posel.db-journal"];
+        let others = ["controller.lock", "serve.log", "login.json", "ca.pem", "joined"];
+        let named = [self.config_path(), self.env_path(), self.database_path(), self.socket_path(), self.cache_dir()];
+        named.into_iter().chain(database.into_iter().chain(others).map(|name| self.dir.join(name))).collect()
+    }
 }
 
 /// `$POSEL_HOME`: the default profile, with the others inside it.
@@ -74,6 +82,23 @@ impl Home {
 
     pub fn dir(&self) -> &Path {
         &self.0
+    }
+
+    /// All that Posel keeps here, but for the directory of `profile`, which may also hold its user's files.
+    pub fn own_paths_beside(&self, profile: &Profile) -> Vec<PathBuf> {
+        let (default, profiles) = (Profile::at(&self.0), self.0.join("profiles"));
+        let mut paths = vec![self.active_path()];
+        if profile.dir != default.dir {
+            paths.extend(default.own_paths());
+        }
+        if profile.dir.starts_with(&profiles) {
+            let others =
+                self.list().unwrap_or_default().into_iter().filter(|other| other != profile && *other != default);
+            paths.extend(others.map(|other| other.dir));
+        } else {
+            paths.push(profiles);
+        }
+        paths
     }
 
     /// Only the default profile is made on first use: a mistyped name must not run with no rules.

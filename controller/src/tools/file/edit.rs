@@ -136,8 +136,8 @@ impl Edit {
     }
 
     fn request(&self, session: &Session, options: ChangeFiles, page_bytes: usize) -> Request {
-        let protected_directories = session.controller.own_directories();
-        let change = ChangeFiles { change: Some(self.change.clone()), protected_directories, ..options };
+        let protected_paths = session.controller.own_paths();
+        let change = ChangeFiles { change: Some(self.change.clone()), protected_paths, ..options };
         let description = format!("edit {}", self.paths().join(", "));
         Request { operation: Operation::Change(change), description, sudo: self.sudo, page_bytes }
     }

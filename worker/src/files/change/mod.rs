@@ -40,7 +40,7 @@ pub(super) fn change_through(
 }
 
 fn attempt(store: commit::Store, request: &ChangeFiles, task: &Task) -> Result<FileChanges, FileError> {
-    let protected = &request.protected_directories;
+    let protected = &request.protected_paths;
     let mut plan = match request.change.as_ref().ok_or(FileError::UnknownOperation)? {
         Change::Write(write) => Plan::write(write, protected, task)?,
         Change::Replace(replace) => Plan::replace(replace, protected, task)?,

@@ -99,9 +99,8 @@ fn a_protected_directory_cannot_be_reached_by_any_name() {
     symlink("profile/new", scene.path("dangling")).unwrap();
     symlink("../dotfiles/env", scene.path("profile/.env")).unwrap();
     fs::hard_link(scene.path("profile/config"), scene.path("twin")).unwrap();
-    let protected_directories = vec![scene.path("profile").display().to_string()];
-    let guarded =
-        |request| scene.change(&ChangeFiles { protected_directories: protected_directories.clone(), ..request });
+    let protected_paths = vec![scene.path("profile").display().to_string()];
+    let guarded = |request| scene.change(&ChangeFiles { protected_paths: protected_paths.clone(), ..request });
 
     let writes = ["profile/a/b", "alias/config", "dangling", "twin", "dotfiles/env", "dotfiles/../profile/config"]
         .map(|path| write(path, "y"));
