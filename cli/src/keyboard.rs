@@ -9,7 +9,8 @@ use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCode
 
 /// Held by whoever reads the terminal, so that a password never goes to a command's stdin.
 static TURN: Mutex<()> = Mutex::new(());
-static SAVED_MODES: Mutex<Option<(File, Termios)>> = Mutex::new(None);
+/// The modes before each change that is in force, oldest first.
+static SAVED_MODES: Mutex<Vec<(File, Termios)>> = Mutex::new(Vec::new());
 
 /// Whether a question would reach a person.
 pub fn is_attended() -> bool {
@@ -28,9 +29,39 @@ pub fn take_turn() -> MutexGuard<'static, ()> {
 
 /// Puts the terminal's modes back. Call it before any exit that skips destructors.
 pub fn restore() {
-    if let Some((terminal, modes)) = SAVED_MODES.lock().take() {
-        // It fails only if the terminal is gone.
-        let _ = termios::tcsetattr(terminal, OptionalActions::Now, &modes);
+    while undo_last_change() {}
+}
+
+fn undo_last_change() -> bool {
+    let Some((terminal, modes)) = SAVED_MODES.lock().pop() else { return false };
+    // It fails only if the terminal is gone.
+    let _ = termios::tcsetattr(terminal, OptionalActions::Now, &modes);
+    true
+}
+
+/// The terminal's modes, which are kept so that a change can be undone.
+fn save_modes(terminal: &File) -> io::Result<Termios> {
+    let modes = termios::tcgetattr(terminal)?;
+    SAVED_MODES.lock().push((terminal.try_clone()?, modes.clone()));
+    Ok(modes)
+}
+
+/// While it is held, what is typed waits unseen, and cannot upset the live lines.
+pub struct Unechoed(());
+
+impl Unechoed {
+    pub fn begin() -> io::Result<Self> {
+        let terminal = open()?;
+        let mut modes = save_modes(&terminal)?;
+        modes.local_modes -= LocalModes::ECHO;
+        termios::tcsetattr(&terminal, OptionalActions::Now, &modes)?;
+        Ok(Self(()))
+    }
+}
+
+impl Drop for Unechoed {
+    fn drop(&mut self) {
+        undo_last_change();
     }
 }
 
@@ -48,8 +79,7 @@ impl Keyboard {
     /// What was typed before is dropped, so that it cannot answer a question that nobody has read.
     pub fn take() -> io::Result<Self> {
         let keyboard = Self { _turn: take_turn(), terminal: open()? };
-        let mut modes = termios::tcgetattr(&keyboard.terminal)?;
-        *SAVED_MODES.lock() = Some((keyboard.terminal.try_clone()?, modes.clone()));
+        let mut modes = save_modes(&keyboard.terminal)?;
         modes.local_modes -= LocalModes::ECHO | LocalModes::ICANON | LocalModes::ISIG | LocalModes::IEXTEN;
         modes.input_modes -= InputModes::ICRNL;
         // A read gives up after a tenth of a second. macOS cannot poll /dev/tty.
@@ -84,6 +114,6 @@ impl Keyboard {
 
 impl Drop for Keyboard {
     fn drop(&mut self) {
-        restore();
+        undo_last_change();
     }
 }

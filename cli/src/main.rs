@@ -1,5 +1,6 @@
 //! The `posel` command: arguments, rendering and prompts. It speaks only the Controller API.
 
+mod chat;
 mod client;
 mod commands;
 mod error;
@@ -11,16 +12,17 @@ mod stdin;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 
 use crate::client::Context;
-use crate::error::{Error, Result, SUCCESS};
+use crate::error::{Error, Result};
 
 /// Starting a thread for each core of a large machine would be much of a short command's time.
 const COMMAND_THREADS: usize = 2;
 
 const EXAMPLES: &str = "\
 Examples:
+  posel                                               open a conversation
   posel exec -- uname -a                              run a command on this machine
   posel exec --on @web -- uptime                      on a group, with identical answers folded
   posel run --on @web 'find out why disks are filling'
@@ -32,6 +34,8 @@ Results go to stdout and progress to stderr. Bad usage or configuration exits 2.
 #[derive(Parser)]
 #[command(name = "posel", version, after_help = EXAMPLES, max_term_width = 110)]
 struct Cli {
+    #[command(flatten, next_help_heading = "Chat options")]
+    chat: commands::run::Settings,
     #[command(flatten)]
     options: client::Options,
     #[command(subcommand)]
@@ -48,9 +52,11 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<u8> {
-    let Some(command) = cli.command else {
-        Cli::command().print_help().map_err(Error::io("print the help"))?;
-        return Ok(SUCCESS);
+    let command = match cli.command {
+        None => commands::Command::Chat(commands::chat::Args { settings: cli.chat }),
+        Some(command) if cli.chat == Default::default() => command,
+        // Ignoring `--on` or `--read-only` would be dangerous.
+        Some(_) => return Err(Error::usage("a command's options go after its name, as in `posel run --on web TASK`")),
     };
     // Commands render on this thread, and block while a reader is slow. An embedded controller and the
     // signal handlers go on meanwhile, on the runtime's own threads.

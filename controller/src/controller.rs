@@ -8,7 +8,14 @@ use posel_mcp::Servers;
 use posel_store::Store;
 use tokio_util::task::TaskTracker;
 
-use crate::{RequestError, guard, join::Roster, journal::JournalError, session::Session, snapshot::Snapshot};
+use crate::{
+    RequestError, guard,
+    join::Roster,
+    journal::JournalError,
+    session::{Chats, Session},
+    snapshot::Snapshot,
+    tools::search::Rankings,
+};
 
 /// How long closing waits for acknowledgements to be sent and ad-hoc machines to be released.
 const CLOSE_DEADLINE: Duration = Duration::from_secs(10);
@@ -25,7 +32,9 @@ pub struct Shared {
     pub(crate) tasks: TaskTracker,
     /// The sessions that this process is running.
     pub(crate) live: Mutex<HashMap<String, Arc<Session>>>,
+    pub(crate) chats: Chats,
     pub(crate) machine: String,
+    pub(crate) rankings: Rankings,
     snapshot: Mutex<Arc<Snapshot>>,
 }
 
@@ -47,8 +56,18 @@ impl Controller {
             withheld_variables: guard::withheld_variables(&snapshot.loaded),
         });
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let (tasks, live) = Default::default();
-        Ok(Self(Arc::new(Shared { profile, store, links, tasks, live, machine, snapshot: Mutex::new(snapshot) })))
+        let (tasks, rankings, live) = Default::default();
+        Ok(Self(Arc::new(Shared {
+            chats: Chats::default(),
+            profile,
+            store,
+            links,
+            tasks,
+            live,
+            machine,
+            rankings,
+            snapshot: Mutex::new(snapshot),
+        })))
     }
 
     /// What the operator should be told about the configuration.
@@ -62,6 +81,7 @@ impl Controller {
             session.journal.fail(JournalError::Stopping);
         }
         self.tasks.spawn(self.snapshot.lock().mcp.close());
+        self.chats.close_all();
         self.tasks.close();
         if tokio::time::timeout(CLOSE_DEADLINE, self.tasks.wait()).await.is_ok() {
             self.store.close().await;
@@ -78,10 +98,9 @@ impl Controller {
     }
 
     /// Where Posel keeps configuration, secrets and databases: this profile's, and the other profiles'.
-    pub(crate) fn own_directories(&self) -> Vec<String> {
-        let home = posel_config::Home::locate().ok();
-        let directories = [self.profile.dir()].into_iter().chain(home.as_ref().map(posel_config::Home::dir));
-        directories.map(|directory| directory.to_string_lossy().into_owned()).collect()
+    pub(crate) fn own_paths(&self) -> Vec<String> {
+        let others = posel_config::Home::locate().map(|home| home.own_paths_beside(&self.profile)).unwrap_or_default();
+        self.profile.own_paths().iter().chain(&others).map(|path| path.to_string_lossy().into_owned()).collect()
     }
 
     /// The masker of the last snapshot that could be read.

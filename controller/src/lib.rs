@@ -18,4 +18,5 @@ mod tools;
 pub use api::{Embedded, ServeError, ServeOptions};
 pub use controller::Controller;
 pub use error::RequestError;
+pub use guard::masker;
 pub use join::{JOIN_TOKEN_VARIABLE, JoinError, JoinOptions, join};

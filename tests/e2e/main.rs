@@ -4,6 +4,7 @@
 mod agent_loop;
 mod approvals;
 mod bad_storage;
+mod chat;
 mod cli;
 mod compaction;
 mod config;

@@ -2,7 +2,7 @@
 
 use posel_tests::{Rig, SshLab, Step, Terminal, assert_contains, docker, eventually, json};
 
-use crate::subagents;
+use crate::{chat, subagents};
 
 const PASSWORD: &str = "horse 'battery' $taple";
 const PROMPT: &str = "sudo password for";
@@ -157,4 +157,23 @@ fn a_sub_agent_never_gets_its_parent_s_password() {
     let result = &subagents::results_of(&rig, "child")[0];
     assert_contains(result, "this needs the main conversation");
     assert!(!result.to_string().contains("uid=0"));
+}
+
+#[test]
+fn a_chat_asks_once_for_all_its_turns_and_keeps_the_password_to_itself() {
+    let Some((rig, _)) = host() else { return };
+    let _controller = rig.serve();
+    let model = rig.script([Step::run("sudo id"), Step::say("First."), Step::run("sudo id"), Step::say("Second.")]);
+    let mut terminal = chat::open(&rig, &["--yes"]);
+    terminal.send("one\r");
+    enter(&mut terminal, 1, PASSWORD);
+    terminal.wait_for("First.");
+    chat::say(&mut terminal, "two", "Second.");
+    assert_contains(&model.last().last_result()["output"], "uid=0(root)");
+
+    model.script([Step::run("sudo id"), Step::say("Third.")]);
+    rig.posel(["run", "--continue", "--yes", "three"]).ok();
+    assert_contains(&model.last().last_result()["output"], "this needs the main conversation");
+    terminal.send("/quit\r");
+    ends_well(terminal, 1);
 }

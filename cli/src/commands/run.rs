@@ -27,6 +27,19 @@ pub struct Args {
     /// What to do; `-` reads it from stdin
     #[arg(required_unless_present_any = ["resume", "latest"])]
     task: Option<String>,
+    #[command(flatten)]
+    settings: Settings,
+    /// Print the session's id and leave it running, in a `posel serve` that is started if need be
+    #[arg(long)]
+    detach: bool,
+    /// Print a line of JSON for each event
+    #[arg(long)]
+    json: bool,
+}
+
+// The flags that `run` and a chat share. A doc comment here would become their help's first line.
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Settings {
     /// The agent's default targets, and the only ones that it may use
     #[arg(long, value_name = "SELECTOR", value_parser = NonEmptyStringValueParser::new())]
     on: Option<String>,
@@ -57,28 +70,14 @@ pub struct Args {
     /// Go on with the session that was last active
     #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
     latest: bool,
-    /// Print the session's id and leave it running, in a `posel serve` that is started if need be
-    #[arg(long)]
-    detach: bool,
-    /// Print a line of JSON for each event
-    #[arg(long)]
-    json: bool,
 }
 
-impl Args {
-    pub async fn run(self, context: &Context) -> Result<u8> {
-        let task = self.task.map(stdin::or_argument).transpose()?.unwrap_or_default();
-        let resume = self.resume.map(Resume::Session).or(self.latest.then_some(Resume::Latest(true)));
-        if resume.is_none() && task.trim().is_empty() {
-            return Err(Error::usage("the task is empty"));
-        }
-        let mut caller = context.caller();
-        caller.interactive &= !self.detach;
-        let interactive = caller.interactive;
-        let request = RunRequest {
-            caller: Some(caller),
-            task,
-            resume,
+impl Settings {
+    /// A request that has no task yet.
+    pub fn into_request(self, context: &Context) -> RunRequest {
+        RunRequest {
+            caller: Some(context.caller()),
+            resume: self.resume.map(Resume::Session).or(self.latest.then_some(Resume::Latest(true))),
             on: self.on.unwrap_or_default(),
             toolsets: self.toolsets,
             model: self.model.unwrap_or_default(),
@@ -86,9 +85,22 @@ impl Args {
             read_only: self.read_only,
             allow: self.allow,
             yes: self.yes,
-            detach: self.detach,
             max_turns: self.max_turns,
-        };
+            ..Default::default()
+        }
+    }
+}
+
+impl Args {
+    pub async fn run(self, context: &Context) -> Result<u8> {
+        let task = self.task.map(stdin::or_argument).transpose()?.unwrap_or_default();
+        let mut request = RunRequest { task, detach: self.detach, ..self.settings.into_request(context) };
+        if request.resume.is_none() && request.task.trim().is_empty() {
+            return Err(Error::usage("the task is empty"));
+        }
+        let caller = request.caller.get_or_insert_default();
+        caller.interactive &= !self.detach;
+        let interactive = caller.interactive;
         if self.detach {
             return detach(context, request, self.json).await;
         }

@@ -14,7 +14,7 @@ use super::style::{BAD, DIM, WARNING, paint};
 use super::text;
 use crate::error::{Error, Result};
 
-/// A clean line, which is cut to the terminal's width, and its style.
+/// A clean line and its style. One that is wider than the terminal is cut, and loses any paint of its own.
 pub type LiveLine = (Style, String);
 
 pub static STDOUT: LazyLock<Output> = LazyLock::new(|| Output {
@@ -49,7 +49,7 @@ impl Cursor {
 pub struct Output {
     descriptor: BorrowedFd<'static>,
     pub is_terminal: bool,
-    colour: bool,
+    pub colour: bool,
 }
 
 impl Output {
@@ -74,7 +74,8 @@ impl Output {
         self.is_terminal.then(|| self.size().0)
     }
 
-    fn size(&self) -> (usize, usize) {
+    /// Its columns and rows.
+    pub fn size(&self) -> (usize, usize) {
         match rustix::termios::tcgetwinsize(self.descriptor) {
             Ok(size) if size.ws_col > 0 && size.ws_row > 0 => (size.ws_col.into(), size.ws_row.into()),
             _ => (80, 24),
@@ -148,7 +149,9 @@ pub fn draw_live(lines: &[LiveLine]) {
     let mut frame = cursor.erase_live_lines();
     // The cursor cannot go back to a line that has scrolled away, or count one that has wrapped.
     for (style, line) in lines.iter().take(rows - 1) {
-        frame += &STDERR.keep_paint_if_wanted(&paint(*style, text::clip(line, columns - 1)));
+        let bare = anstream::adapter::strip_str(line).to_string();
+        let cut = text::clip(&bare, columns - 1);
+        frame += &STDERR.keep_paint_if_wanted(&paint(*style, if cut == bare { line } else { &cut }));
         frame.push('\n');
         cursor.live_lines += 1;
     }

@@ -56,6 +56,20 @@ pub async fn compact(session: &Session, context: &mut Context, model: &Model, wi
     true
 }
 
+/// Replaces the whole history with a summary, because the operator has asked.
+pub async fn compact_all(session: &Session, mut context: Context, model: &Model, window: u64) {
+    context.catch_up(session);
+    let old: Vec<_> = context.history().iter().collect();
+    if old.is_empty() {
+        return session.progress("There is nothing more to compact.");
+    }
+    let earlier = context.compaction.as_ref().map_or("", |last| &last.summary);
+    let keep_from = session.journal.view().position() + 1;
+    let summary = summary::write(session, model, earlier, &old, keep_from, window).await;
+    let result_limit = result_limit(session, window, 0);
+    session.journal.record(Actor::Posel, Event::Compacted(Compaction { summary, keep_from, result_limit }));
+}
+
 /// The index of the oldest part that stays as it is.
 fn first_kept(session: &Session, parts: &[Part], window: u64) -> usize {
     // What the model has not read yet stays whatever its size: the last reply's results, and all that came since.

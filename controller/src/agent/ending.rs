@@ -58,7 +58,8 @@ pub async fn conclude(session: &Arc<Session>) -> Result<Option<Ending>, JournalE
     if let Some(why) = shortfall {
         return Ok(Some(Ending { answer, ..Ending::because(Status::Failed, why) }));
     }
-    if await_jobs(session).await {
+    // In a chat the operator is waiting to speak, and the notice will reach the next turn.
+    if !session.is_in_chat() && await_jobs(session).await {
         return Ok(None);
     }
     if session.setup.verify.is_empty() {

@@ -3,7 +3,7 @@
 use posel_model::{Conversation, Message, Model};
 
 use crate::{
-    journal::{Actor, Event},
+    journal::{Actor, Event, Notice, NoticeCause},
     session::Session,
     tools::excerpt,
 };
@@ -55,7 +55,7 @@ pub async fn write(
         }
     };
     let summary = if text.trim().is_empty() { transcript(&earlier, old, room) } else { excerpt::fit(&text, room) };
-    summary + &operators_words(session, until, room)
+    summary + &operators_words(session, until, room) + &last_change(session, until)
 }
 
 /// The operator's first messages and the last one, which no summary is trusted with.
@@ -73,6 +73,16 @@ fn operators_words(session: &Session, until: u64, room: usize) -> String {
     let quote =
         |text: &String| format!("\n\nThe operator wrote:\n{}", excerpt::fit(&session.masker().display(text), share));
     said.into_iter().map(quote).collect()
+}
+
+/// Without it, the system prompt's targets would seem to hold again.
+fn last_change(session: &Session, until: u64) -> String {
+    let view = session.journal.view();
+    let last = view.entries.iter().rev().filter(|entry| entry.position < until).find_map(|entry| match &entry.event {
+        Event::Notice(Notice { text, cause: NoticeCause::SetupChanged }) => Some(format!("\n\n{text}")),
+        _ => None,
+    });
+    last.unwrap_or_default()
 }
 
 fn transcript(earlier: &str, old: &[&Message], room: usize) -> String {
