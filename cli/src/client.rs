@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use hyper_util::rt::TokioIo;
-use posel_config::Profile;
+use posel_config::{Profile, ShortPath};
 use posel_controller::Controller;
 use posel_proto::controller_client::ControllerClient;
 use posel_proto::{Caller, MAX_MESSAGE_BYTES, WINDOW_BYTES};
@@ -92,7 +92,7 @@ impl Context {
         // Another machine has no use for this one's directory and variables, and must not be sent them.
         let here = !self.is_remote();
         Caller {
-            directory: std::env::current_dir().ok().filter(|_| here).unwrap_or_default().to_string_lossy().into_owned(),
+            directory: if here { current_directory() } else { String::new() },
             environment: std::env::vars_os().filter(|_| here).map(entry).collect(),
             interactive: keyboard::is_attended(),
             inventory: self.options.inventory.iter().map(|source| absolute_if_path(source)).collect(),
@@ -132,6 +132,12 @@ impl Context {
     }
 }
 
+/// One that has been removed is `PATH (deleted)`, which no command can enter. With none, commands would run at home.
+fn current_directory() -> String {
+    let directory = std::env::current_dir().or_else(|_| std::fs::read_link("/proc/self/cwd"));
+    posel_proto::text::encode(directory.unwrap_or_default().as_os_str())
+}
+
 /// A `posel serve` has a directory of its own.
 fn absolute_if_path(source: &str) -> String {
     match std::path::absolute(source) {
@@ -143,7 +149,7 @@ fn absolute_if_path(source: &str) -> String {
 async fn connect_unix(path: PathBuf) -> Result<Channel, tonic::transport::Error> {
     let connector = tower::service_fn(move |_| {
         let path = path.clone();
-        async move { UnixStream::connect(path).await.map(TokioIo::new) }
+        async move { UnixStream::connect(&ShortPath::to(&path)?).await.map(TokioIo::new) }
     });
     endpoint().connect_with_connector(connector).await
 }

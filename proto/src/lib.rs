@@ -6,6 +6,7 @@
 #[rustfmt::skip]
 #[allow(clippy::all, clippy::unwrap_used)]
 mod generated;
+pub mod text;
 
 pub use generated::*;
 

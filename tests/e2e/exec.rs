@@ -187,3 +187,40 @@ fn a_lost_controller_leaves_the_outcome_unknown() {
     server.kill();
     assert_eq!(running.wait().exits(255).says("posel run --resume").json()["outcome"], "unknown");
 }
+
+#[test]
+fn a_command_runs_in_the_callers_directory_or_not_at_all() {
+    let rig = Rig::new();
+    let script = r#"mkdir $'caf\xe9'; cd $'caf\xe9'; "$POSEL" exec -- touch a &&
+        "$POSEL" tools call write_file '{"path": "b", "content": ""}' >&2 && ls"#;
+    assert_eq!(pipeline(&rig, script).wait().ok().stdout, "a\nb\n");
+
+    let script = r#"mkdir gone; cd gone; rmdir ../gone; "$POSEL" exec -- touch ran"#;
+    pipeline(&rig, script).wait().exits(1).says("did not run").says("gone");
+    assert!(!rig.exists(rig.home().join("ran")));
+}
+
+#[test]
+fn what_a_cancelled_command_has_piped_has_no_hole() {
+    let rig = Rig::new();
+    let script = r#"("$POSEL" exec -- 'touch begun; seq 1 100000000' & echo $! > pid; wait) |
+        { until [ -e read ]; do sleep 0.05; done; cat > got; }"#;
+    let running = pipeline(&rig, script);
+    running.until("the start", || (rig.exists("begun") && rig.read("pid").ends_with('\n')).then_some(()));
+    // Every buffer on the way is full once the command has stopped writing.
+    let writer = || rig.processes().into_iter().find(|pid| process::command_line(*pid).starts_with("seq"));
+    let counters = format!("/proc/{}/io", running.until("the writer", writer));
+    let written = || rig.read(&counters);
+    eventually("back-pressure", || {
+        let before = written();
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        written() == before
+    });
+    process::signal(rig.read("pid").trim().parse().unwrap(), Signal::TERM);
+    eventually("the kill", || writer().is_none());
+    rig.write("read", "");
+    running.wait();
+    let got = rig.read("got");
+    let (whole_lines, _) = got.rsplit_once('\n').unwrap();
+    assert_eq!(whole_lines.lines().zip(1u64..).find(|(line, number)| line.parse() != Ok(*number)), None);
+}

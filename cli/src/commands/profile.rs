@@ -70,7 +70,7 @@ fn list(home: &Home, context: &Context, format: &Format) -> Result<()> {
 
 fn delete(home: &Home, name: &str, yes: bool) -> Result<()> {
     let profile = home.deletable(name).map_err(Error::usage)?;
-    if UnixStream::connect(profile.socket_path()).is_ok() {
+    if posel_config::ShortPath::to(&profile.socket_path()).and_then(UnixStream::connect).is_ok() {
         return Err(Error::Usage(format!("`posel serve` is running on the profile {name}; stop it first")));
     }
     if !yes {

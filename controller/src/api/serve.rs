@@ -7,13 +7,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use posel_config::ShortPath;
 use posel_proto::WINDOW_BYTES;
 use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
 
 use super::listen::Listener;
-use crate::{Controller, RequestError};
+use crate::{Controller, RequestError, cron};
 
 #[derive(Debug, Default)]
 pub struct ServeOptions {
@@ -36,11 +37,11 @@ pub enum ServeError {
 }
 
 impl Controller {
-    /// Serves until `shutdown`. Clients are not waited for: their sessions can be resumed.
+    /// Serves, and runs the scheduled jobs, until `shutdown`. Clients are not waited for: their sessions can be resumed.
     pub async fn serve(
         &self,
         options: ServeOptions,
-        on_ready: impl Fn(&str),
+        report: impl Fn(&str),
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), ServeError> {
         let path = self.profile.socket_path();
@@ -50,15 +51,16 @@ impl Controller {
                 Some(address) => Some(Listener::bind(self, address).await?),
                 None => None,
             };
-            on_ready(&format!("unix:{}", path.display()));
+            report(&format!("listening on unix:{}", path.display()));
             let local = server().serve_with_incoming(self.embedded(), UnixListenerStream::new(listener));
             let Some(port) = port else { return Ok(local.await?) };
-            on_ready(&format!("https://{}", port.address));
+            report(&format!("listening on https://{}", port.address));
             tokio::try_join!(local, port.serve())?;
             Ok(())
         };
         let result = tokio::select! {
             result = serve => result,
+            never = cron::keep_schedules(self, &report) => match never {},
             () = shutdown => Ok(()),
         };
         drop(fs::remove_file(&path));
@@ -79,7 +81,7 @@ fn bind(path: &Path) -> Result<(UnixListener, File), ServeError> {
     let lock = File::create(path.with_extension("lock")).map_err(failed)?;
     lock.try_lock().map_err(|_| ServeError::AlreadyRunning)?;
     drop(fs::remove_file(path));
-    let listener = UnixListener::bind(path).map_err(failed)?;
+    let listener = ShortPath::to(path).and_then(|short| UnixListener::bind(&short)).map_err(failed)?;
     fs::set_permissions(path, Permissions::from_mode(0o600)).map_err(failed)?;
     Ok((listener, lock))
 }

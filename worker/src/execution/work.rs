@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use posel_proto::work::Kind;
-use posel_proto::{Context, Exit, FileOperation, JobInput, OutputMode, Process, Work, process};
+use posel_proto::{Context, Exit, FileOperation, JobInput, OutputMode, Process, Work, process, text};
 use rustix::process::geteuid;
 use tokio::net::UnixListener;
 use tokio::sync::OnceCell;
@@ -19,8 +19,8 @@ use super::{Execution, cancellation, failure};
 use crate::files::{self, Place};
 use crate::modes;
 use crate::shell::environment::{self, Environment};
+use crate::shell::login;
 use crate::shell::state::Origin;
-use crate::shell::{login, text};
 use crate::supervisor::messages::{Launch, Program};
 use crate::system::host::Account;
 use crate::system::{own_binary, random_name, socket};

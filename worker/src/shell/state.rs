@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use posel_proto::{Context, ShellState};
+use posel_proto::{Context, ShellState, text};
 
 use super::environment::Environment;
-use super::{exports, text};
+use super::exports;
 
 /// Variables that a shell sets or drops by itself, or that would carry its options into the next one.
 const NOISE: [&str; 10] =

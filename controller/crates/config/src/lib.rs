@@ -14,6 +14,7 @@ mod nearest;
 mod profile;
 mod schema;
 mod show;
+mod socket;
 #[cfg(test)]
 mod tests;
 mod variables;
@@ -29,5 +30,6 @@ pub use self::{
     profile::{Home, Profile},
     schema::*,
     show::{Setting, Source, VariableSource},
+    socket::ShortPath,
     variables::Variables,
 };

@@ -1,5 +1,5 @@
 //! Names and values are bytes, and the API carries them as text. A byte that is not UTF-8 travels as one of the
-//! last 128 private-use characters, and turns back into that byte here.
+//! last 128 private-use characters, and turns back into that byte on the other side.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
