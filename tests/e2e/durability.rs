@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use posel_tests::{Rig, Running, Signal, Step, assert_contains, eventually, json, process};
+use posel_store::{Lease, Store, Write};
+use posel_tests::{Launch, Rig, Running, Signal, Step, assert_contains, eventually, json, process};
 
 /// Notes that it began, and ends when the file `go` appears.
 const GATED: &str = "echo began >> log; until [ -e go ]; do sleep 0.02; done; echo result$((6 * 7)); exit 3";
@@ -189,4 +190,34 @@ fn an_interrupted_exec_is_resumed_too() {
     let listed = rig.posel(["sessions", "list", "--json"]).json();
     rig.posel(["run", "--resume", listed[0]["id"].as_str().unwrap()]).prints("result42");
     assert_eq!(rig.read("log"), "began\n");
+}
+
+/// Appends what a controller would have, had it lived to journal the end of its call but not to tell the worker.
+async fn journal_the_result(rig: &Rig, session: &str) {
+    let store = Store::open(&rig.profile().join("posel.db")).await.unwrap();
+    let events = store.events(session, 0).await.unwrap();
+    let mut entry: serde_json::Value = serde_json::from_str(events.last().unwrap()).unwrap();
+    let (position, call) = (events.len() as u64 + 1, entry["event"]["dispatched"]["call"].take());
+    entry["position"] = position.into();
+    entry["event"] = json!({"target_finished": {"call": call, "report": {"target": "local", "outcome": "ok"}}});
+    let event = Write::Event { position, body: entry.to_string() };
+    store.append(&Lease::first(session.to_owned()), 0, vec![event]).await.unwrap();
+    store.close().await;
+}
+
+#[test]
+fn a_result_that_was_journalled_but_not_acknowledged_is_released() {
+    let rig = Rig::new();
+    let session = run_in_flight(&rig).kill().session();
+    rig.write("go", "");
+    eventually("the command's end", || rig.processes_with("echo began").is_empty());
+    let shell = |script| rig.program("sh").current_dir(rig.profile()).args(["-c", script]).start().wait().ok();
+    shell("mkdir saved; cp posel.db* saved");
+    tokio::runtime::Runtime::new().unwrap().block_on(journal_the_result(&rig, &session));
+    rig.posel(["run", "--resume", &session]).ok();
+
+    // The journal as it was before asks the worker for that result.
+    shell("rm posel.db*; mv saved/* .");
+    rig.posel(["run", "--resume", &session]).ok();
+    assert_contains(&rig.model().last().results()[0], "no longer holds");
 }

@@ -65,6 +65,7 @@ fn a_job_is_listed_polled_read_and_waited_for(rig: &Rig) {
     ]);
     let listed = &results[2]["processes"][0];
     assert_eq!((&listed["session_id"], &listed["status"]), (&results[0]["session_id"], &json!("running")));
+    assert!(results[0]["pid"].is_u64() && listed["pid"] == results[0]["pid"] && listed["uptime_seconds"].is_u64());
     assert_eq!(results[3]["status"], "timeout");
     assert_eq!(results[4]["status"], "running");
     assert!(results[4]["output_preview"].as_str().unwrap().ends_with("299\n300\n"), "{}", results[4]);

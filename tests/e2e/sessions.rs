@@ -1,6 +1,6 @@
 //! `posel sessions`, and going on with a session.
 
-use posel_tests::{Rig, Step, Value, assert_contains, json};
+use posel_tests::{Rig, Signal, Step, Value, assert_contains, eventually, json, process};
 
 fn finished_session(rig: &Rig, task: &str) -> String {
     rig.script([Step::run("echo output$((6 * 7))"), Step::say("The answer.")]);
@@ -88,4 +88,35 @@ fn many_first_runs_share_a_new_profile() {
     let runs: Vec<_> = (0..8).map(|_| rig.spawn(["run", "--yes", "go"])).collect();
     runs.into_iter().for_each(|run| drop(run.wait().ok()));
     assert_eq!((rig.read("log").lines().count(), listed(&rig, "id").len()), (8, 8));
+}
+
+#[test]
+fn a_session_is_interrupted_as_soon_as_its_controller_is_dead_and_is_not_removed_from_under_its_command() {
+    let rig = Rig::new();
+    rig.script([Step::run("touch begun; sleep $((600 + 2))")]);
+    let run = rig.spawn(["run", "--json", "--yes", "go"]);
+    let session = run.session();
+    run.until("the command", || rig.exists("begun").then_some(()));
+    // Nobody waits for it, so its process id stays taken.
+    process::signal(run.pid(), Signal::KILL);
+    eventually("its death", || !process::is_alive(run.pid()));
+    assert_eq!(listed(&rig, "status"), ["interrupted"]);
+
+    rig.posel(["sessions", "rm", &session]).exits(2).says("sessions cancel");
+    rig.posel(["sessions", "cancel", &session]).ok();
+    rig.posel(["sessions", "rm", &session]).ok();
+    assert_eq!(rig.processes_with("sleep 602"), [0; 0]);
+}
+
+#[test]
+fn a_profile_that_lies_too_deep_for_a_socket_address_is_served() {
+    let rig = Rig::new();
+    let profile = rig.root().join("deep".repeat(30));
+    let server = rig.env("POSEL_HOME", &profile).spawn(["serve"]);
+    server.until("the socket", || rig.exists(profile.join("controller.sock")).then_some(()));
+    let running = rig.spawn(["exec", "--", "touch begun; sleep 600"]);
+    running.until("the start", || rig.exists("begun").then_some(()));
+    server.kill();
+    // It went through the server, and not through a controller of its own.
+    running.wait().exits(255);
 }

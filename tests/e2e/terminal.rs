@@ -43,7 +43,7 @@ fn a_timeout_kills_the_whole_tree(rig: &Rig) {
     let command = "echo one; setsid sleep 901 & echo $!; (trap '' TERM; exec sleep 902) & echo $!
         sleep 903 & echo $!; kill -STOP $!; (setsid sleep 904 & echo $!); sh -c 'echo $$; exec sleep 905'";
     let result = rig.call("terminal", json!({"command": command, "timeout": 2}));
-    assert_eq!(result["outcome"], "timed_out", "{result}");
+    assert_eq!((&result["outcome"], &result["exit_code"]), (&json!("timed_out"), &json!(124)), "{result}");
     assert!(output(&result).starts_with("one\n") && output(&result).lines().count() >= 6, "{result}");
     assert_eq!(alive(rig, output(&result)), [""; 0]);
     assert!(result.get("session_id").is_none(), "{result}");

@@ -97,6 +97,7 @@ impl Converter {
             | Event::InputSeen
             | Event::Spent(_)
             | Event::Allowed(_)
+            | Event::Todos(_)
             | Event::Watching(_) => return None,
         };
         let (position, time_ms, actor) = (entry.position, entry.time_ms, entry.actor.name().to_owned());

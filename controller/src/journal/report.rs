@@ -29,6 +29,9 @@ pub struct Report {
     /// The job that goes on there.
     #[serde(skip_serializing_if = "is_default")]
     pub job: Option<String>,
+    /// That job's first process.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pid: Option<u32>,
     /// The agent's new state there, if it changed.
     #[serde(skip_serializing_if = "is_default")]
     pub state: Option<ShellState>,

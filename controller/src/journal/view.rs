@@ -12,7 +12,7 @@ use posel_store::Store;
 
 use super::{
     Allowances, Briefing, CallEnd, CallOrigin, CallStart, ChildEnd, Ending, Entry, Event, JournalError, Notice,
-    NoticeCause, Report, Setup, ShellState, Watch, WorkerIdentity,
+    NoticeCause, Report, Setup, ShellState, Todo, Watch, WorkerIdentity,
 };
 
 /// Its text holds references where known secrets stood.
@@ -30,6 +30,7 @@ pub struct View {
     pub workers: HashMap<String, WorkerIdentity>,
     pub calls: BTreeMap<u64, CallRecord>,
     pub watches: BTreeMap<String, Watch>,
+    pub todos: Vec<Todo>,
     pub allowances: Allowances,
     /// With that of the sub-agents that have ended.
     pub usage: Usage,
@@ -159,6 +160,7 @@ impl View {
                 }
             }
             Event::Allowed(allowance) => self.allowances.add(allowance, &entry.actor),
+            Event::Todos(todos) => self.todos.clone_from(todos),
             Event::Watching(watch) => {
                 self.watches.insert(watch.job.clone(), watch.clone());
             }

@@ -11,9 +11,16 @@ use crate::{
     journal::{Kind, View},
 };
 
+/// For a session or a scheduled job.
+pub fn new_id() -> Result<String, RequestError> {
+    let mut id = [0; 6];
+    getrandom::fill(&mut id).map_err(|error| RequestError::Unavailable(format!("no randomness: {error}")))?;
+    Ok(hex::encode(id))
+}
+
 impl Controller {
     /// Names this process in the sessions that it holds.
-    pub(super) fn holder(&self) -> String {
+    pub(crate) fn holder(&self) -> String {
         self.process_name(getpid())
     }
 
@@ -34,9 +41,14 @@ impl Controller {
         if row.holder == self.holder() {
             return self.live.lock().contains_key(&row.id);
         }
-        let pid = row.holder.rsplit(':').nth(1).and_then(|pid| pid.parse().ok()).filter(|pid: &i32| *pid > 0);
-        pid.and_then(Pid::from_raw)
-            .is_some_and(|pid| test_kill_process(pid).is_ok() && row.holder == self.process_name(pid))
+        self.is_alive(&row.holder) == Some(true)
+    }
+
+    /// Whether the process with this name still runs. That of another machine cannot be told.
+    pub(crate) fn is_alive(&self, holder: &str) -> Option<bool> {
+        let (pid, _) = holder.strip_prefix(&self.machine)?.strip_prefix(':')?.split_once(':')?;
+        let pid = Pid::from_raw(pid.parse().ok().filter(|pid| *pid > 0)?)?;
+        Some(test_kill_process(pid).is_ok() && holder == self.process_name(pid))
     }
 
     pub(crate) fn status<'a>(&self, row: &'a SessionRow) -> &'a str {
