@@ -623,6 +623,235 @@ impl Role {
         }
     }
 }
+/// What a job does, and when.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CronSpec {
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// A cron expression, `every 2h`, a delay such as `30m`, or a date and time.
+    #[prost(string, tag = "2")]
+    pub schedule: ::prost::alloc::string::String,
+    /// An IANA name. Empty for the profile's `timezone`, or else the controller's.
+    #[prost(string, tag = "3")]
+    pub timezone: ::prost::alloc::string::String,
+    #[prost(string, tag = "6")]
+    pub on: ::prost::alloc::string::String,
+    #[prost(string, repeated, tag = "7")]
+    pub verify: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// These five are for a prompt, and mean what they do in `RunRequest`.
+    #[prost(string, repeated, tag = "8")]
+    pub toolsets: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(string, tag = "9")]
+    pub model: ::prost::alloc::string::String,
+    #[prost(string, repeated, tag = "10")]
+    pub allow: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(bool, tag = "11")]
+    pub yes: bool,
+    #[prost(bool, tag = "12")]
+    pub read_only: bool,
+    /// Stop after this many scheduled runs. Zero means never.
+    #[prost(uint32, tag = "13")]
+    pub repeat: u32,
+    /// Run once, late, after slots were missed.
+    #[prost(bool, tag = "14")]
+    pub catch_up: bool,
+    #[prost(enumeration = "CronOverlap", tag = "15")]
+    pub overlap: i32,
+    /// How late a slot may start before it is missed. Zero means a minute.
+    #[prost(uint64, tag = "16")]
+    pub grace_seconds: u64,
+    /// A run is cancelled after this long. Zero means never.
+    #[prost(uint64, tag = "17")]
+    pub timeout_seconds: u64,
+    #[prost(message, optional, tag = "18")]
+    pub webhook: ::core::option::Option<CronWebhook>,
+    #[prost(oneof = "cron_spec::Work", tags = "4, 5")]
+    pub work: ::core::option::Option<cron_spec::Work>,
+}
+/// Nested message and enum types in `CronSpec`.
+pub mod cron_spec {
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum Work {
+        #[prost(string, tag = "4")]
+        Prompt(::prost::alloc::string::String),
+        #[prost(string, tag = "5")]
+        Command(::prost::alloc::string::String),
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CronWebhook {
+    /// An admin may write `${NAME}` for a variable of the profile. Listings show only the server.
+    #[prost(string, tag = "1")]
+    pub url: ::prost::alloc::string::String,
+    #[prost(bool, tag = "2")]
+    pub failures_only: bool,
+    /// The body, with placeholders such as `{{status}}`. Empty for Slack's shape.
+    #[prost(string, tag = "3")]
+    pub template: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CronJob {
+    #[prost(string, tag = "1")]
+    pub id: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub user: ::prost::alloc::string::String,
+    #[prost(message, optional, tag = "3")]
+    pub spec: ::core::option::Option<CronSpec>,
+    /// `scheduled`, `paused` or `completed`.
+    #[prost(string, tag = "4")]
+    pub state: ::prost::alloc::string::String,
+    /// Zero if there is none.
+    #[prost(int64, tag = "5")]
+    pub next_run_ms: i64,
+    #[prost(message, optional, tag = "6")]
+    pub last_run: ::core::option::Option<CronRun>,
+}
+/// What became of one slot.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CronRun {
+    #[prost(uint64, tag = "1")]
+    pub number: u64,
+    #[prost(int64, tag = "2")]
+    pub slot_ms: i64,
+    /// `queued`, `running`, `ran`, `failed`, `missed` or `skipped`.
+    #[prost(string, tag = "3")]
+    pub status: ::prost::alloc::string::String,
+    #[prost(string, tag = "4")]
+    pub reason: ::prost::alloc::string::String,
+    #[prost(bool, tag = "5")]
+    pub late: bool,
+    /// Somebody asked for it, outside the schedule.
+    #[prost(bool, tag = "6")]
+    pub manual: bool,
+    #[prost(string, tag = "7")]
+    pub session: ::prost::alloc::string::String,
+    #[prost(int64, tag = "8")]
+    pub started_ms: i64,
+    #[prost(int64, tag = "9")]
+    pub ended_ms: i64,
+    /// The agent's answer or the command's output: masked, and cut to 16 KiB.
+    #[prost(string, tag = "10")]
+    pub output: ::prost::alloc::string::String,
+    /// Empty if the webhook was not due; else `pending`, `sent` or `failed`.
+    #[prost(string, tag = "11")]
+    pub delivery: ::prost::alloc::string::String,
+    #[prost(string, tag = "12")]
+    pub delivery_error: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CreateCronJobRequest {
+    #[prost(message, optional, tag = "1")]
+    pub spec: ::core::option::Option<CronSpec>,
+    /// As in `Caller`.
+    #[prost(string, tag = "2")]
+    pub directory: ::prost::alloc::string::String,
+    #[prost(string, repeated, tag = "3")]
+    pub inventory: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListCronJobsRequest {
+    /// Only this one.
+    #[prost(string, tag = "1")]
+    pub job: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct CronJobs {
+    #[prost(message, repeated, tag = "1")]
+    pub jobs: ::prost::alloc::vec::Vec<CronJob>,
+    /// Set while no controller is there to run them. It says how to start one.
+    #[prost(string, tag = "2")]
+    pub warning: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ChangeCronJobRequest {
+    #[prost(string, tag = "1")]
+    pub job: ::prost::alloc::string::String,
+    #[prost(enumeration = "CronChange", tag = "2")]
+    pub change: i32,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RunCronJobRequest {
+    #[prost(string, tag = "1")]
+    pub job: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListCronRunsRequest {
+    #[prost(string, tag = "1")]
+    pub job: ::prost::alloc::string::String,
+    /// Up to 1,000. Zero means 20.
+    #[prost(uint32, tag = "2")]
+    pub limit: u32,
+    /// Only runs with a lower number, unless it is zero.
+    #[prost(uint64, tag = "3")]
+    pub before: u64,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListCronRunsResponse {
+    /// Newest first.
+    #[prost(message, repeated, tag = "1")]
+    pub runs: ::prost::alloc::vec::Vec<CronRun>,
+}
+/// What becomes of a slot while an earlier run is going on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum CronOverlap {
+    Skip = 0,
+    /// One slot waits; further ones are skipped.
+    Queue = 1,
+    Allow = 2,
+}
+impl CronOverlap {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Skip => "CRON_OVERLAP_SKIP",
+            Self::Queue => "CRON_OVERLAP_QUEUE",
+            Self::Allow => "CRON_OVERLAP_ALLOW",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "CRON_OVERLAP_SKIP" => Some(Self::Skip),
+            "CRON_OVERLAP_QUEUE" => Some(Self::Queue),
+            "CRON_OVERLAP_ALLOW" => Some(Self::Allow),
+            _ => None,
+        }
+    }
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum CronChange {
+    Pause = 0,
+    Resume = 1,
+    /// With its history. The sessions of its runs stay.
+    Remove = 2,
+}
+impl CronChange {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Pause => "CRON_CHANGE_PAUSE",
+            Self::Resume => "CRON_CHANGE_RESUME",
+            Self::Remove => "CRON_CHANGE_REMOVE",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "CRON_CHANGE_PAUSE" => Some(Self::Pause),
+            "CRON_CHANGE_RESUME" => Some(Self::Resume),
+            "CRON_CHANGE_REMOVE" => Some(Self::Remove),
+            _ => None,
+        }
+    }
+}
 /// Paths are resolved on the target: `~` is its home, and a relative path starts at the agent's directory.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct FileOperation {
@@ -2765,6 +2994,107 @@ pub struct McpServer {
     pub verified: ::core::option::Option<::prost::alloc::string::String>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListMemoryRequest {}
+/// The caller's own notes.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Memory {
+    #[prost(message, repeated, tag = "1")]
+    pub notebooks: ::prost::alloc::vec::Vec<Notebook>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Notebook {
+    /// `memory` (about machines and work) or `user` (about the person).
+    #[prost(string, tag = "1")]
+    pub target: ::prost::alloc::string::String,
+    #[prost(string, repeated, tag = "2")]
+    pub entries: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// In characters.
+    #[prost(uint64, tag = "3")]
+    pub used: u64,
+    #[prost(uint64, tag = "4")]
+    pub limit: u64,
+}
+/// `content` alone adds an entry, `old_text` alone removes one, and both replace one.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ChangeMemoryRequest {
+    /// Empty for `memory`.
+    #[prost(string, tag = "1")]
+    pub target: ::prost::alloc::string::String,
+    /// Text that only one entry holds.
+    #[prost(string, optional, tag = "2")]
+    pub old_text: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(string, optional, tag = "3")]
+    pub content: ::core::option::Option<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SearchSessionsRequest {
+    /// Any text.
+    #[prost(string, tag = "1")]
+    pub query: ::prost::alloc::string::String,
+    /// How many sessions, up to 100. Zero means 10.
+    #[prost(uint32, tag = "2")]
+    pub limit: u32,
+    /// Of `user`, `assistant` and `tool`. Empty for all.
+    #[prost(string, repeated, tag = "3")]
+    pub roles: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(enumeration = "SearchOrder", tag = "4")]
+    pub order: i32,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SearchSessionsResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub hits: ::prost::alloc::vec::Vec<SearchHit>,
+    /// No message has all the words, so these have only some.
+    #[prost(bool, tag = "2")]
+    pub partial: bool,
+}
+/// The message of a session that matches best.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SearchHit {
+    #[prost(string, tag = "1")]
+    pub session: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub title: ::prost::alloc::string::String,
+    /// Its event's place in the journal.
+    #[prost(uint64, tag = "3")]
+    pub position: u64,
+    #[prost(string, tag = "4")]
+    pub role: ::prost::alloc::string::String,
+    #[prost(int64, tag = "5")]
+    pub time_ms: i64,
+    #[prost(string, tag = "6")]
+    pub snippet: ::prost::alloc::string::String,
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum SearchOrder {
+    Best = 0,
+    Newest = 1,
+    Oldest = 2,
+}
+impl SearchOrder {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Best => "SEARCH_ORDER_BEST",
+            Self::Newest => "SEARCH_ORDER_NEWEST",
+            Self::Oldest => "SEARCH_ORDER_OLDEST",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "SEARCH_ORDER_BEST" => Some(Self::Best),
+            "SEARCH_ORDER_NEWEST" => Some(Self::Newest),
+            "SEARCH_ORDER_OLDEST" => Some(Self::Oldest),
+            _ => None,
+        }
+    }
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Done {}
 /// What the controller needs to know of whoever starts a session.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -3691,6 +4021,185 @@ pub mod controller_client {
                 .insert(GrpcMethod::new("posel.v1.Controller", "DeleteSession"));
             self.inner.unary(req, path, codec).await
         }
+        pub async fn search_sessions(
+            &mut self,
+            request: impl tonic::IntoRequest<super::SearchSessionsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::SearchSessionsResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/posel.v1.Controller/SearchSessions",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("posel.v1.Controller", "SearchSessions"));
+            self.inner.unary(req, path, codec).await
+        }
+        pub async fn list_memory(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListMemoryRequest>,
+        ) -> std::result::Result<tonic::Response<super::Memory>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/posel.v1.Controller/ListMemory",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("posel.v1.Controller", "ListMemory"));
+            self.inner.unary(req, path, codec).await
+        }
+        pub async fn change_memory(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ChangeMemoryRequest>,
+        ) -> std::result::Result<tonic::Response<super::Notebook>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/posel.v1.Controller/ChangeMemory",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("posel.v1.Controller", "ChangeMemory"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// The job has at most the caller's rights, for as long as the caller's token lasts.
+        pub async fn create_cron_job(
+            &mut self,
+            request: impl tonic::IntoRequest<super::CreateCronJobRequest>,
+        ) -> std::result::Result<tonic::Response<super::CronJobs>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/posel.v1.Controller/CreateCronJob",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("posel.v1.Controller", "CreateCronJob"));
+            self.inner.unary(req, path, codec).await
+        }
+        pub async fn list_cron_jobs(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListCronJobsRequest>,
+        ) -> std::result::Result<tonic::Response<super::CronJobs>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/posel.v1.Controller/ListCronJobs",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("posel.v1.Controller", "ListCronJobs"));
+            self.inner.unary(req, path, codec).await
+        }
+        pub async fn change_cron_job(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ChangeCronJobRequest>,
+        ) -> std::result::Result<tonic::Response<super::CronJobs>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/posel.v1.Controller/ChangeCronJob",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("posel.v1.Controller", "ChangeCronJob"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Runs a job now. The run is sent twice: as it starts, and as it has ended.
+        pub async fn run_cron_job(
+            &mut self,
+            request: impl tonic::IntoRequest<super::RunCronJobRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::CronRun>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/posel.v1.Controller/RunCronJob",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("posel.v1.Controller", "RunCronJob"));
+            self.inner.server_streaming(req, path, codec).await
+        }
+        pub async fn list_cron_runs(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListCronRunsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListCronRunsResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/posel.v1.Controller/ListCronRuns",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("posel.v1.Controller", "ListCronRuns"));
+            self.inner.unary(req, path, codec).await
+        }
         pub async fn list_jobs(
             &mut self,
             request: impl tonic::IntoRequest<super::ListJobsRequest>,
@@ -4245,6 +4754,52 @@ pub mod controller_server {
             &self,
             request: tonic::Request<super::DeleteSessionRequest>,
         ) -> std::result::Result<tonic::Response<super::Done>, tonic::Status>;
+        async fn search_sessions(
+            &self,
+            request: tonic::Request<super::SearchSessionsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::SearchSessionsResponse>,
+            tonic::Status,
+        >;
+        async fn list_memory(
+            &self,
+            request: tonic::Request<super::ListMemoryRequest>,
+        ) -> std::result::Result<tonic::Response<super::Memory>, tonic::Status>;
+        async fn change_memory(
+            &self,
+            request: tonic::Request<super::ChangeMemoryRequest>,
+        ) -> std::result::Result<tonic::Response<super::Notebook>, tonic::Status>;
+        /// The job has at most the caller's rights, for as long as the caller's token lasts.
+        async fn create_cron_job(
+            &self,
+            request: tonic::Request<super::CreateCronJobRequest>,
+        ) -> std::result::Result<tonic::Response<super::CronJobs>, tonic::Status>;
+        async fn list_cron_jobs(
+            &self,
+            request: tonic::Request<super::ListCronJobsRequest>,
+        ) -> std::result::Result<tonic::Response<super::CronJobs>, tonic::Status>;
+        async fn change_cron_job(
+            &self,
+            request: tonic::Request<super::ChangeCronJobRequest>,
+        ) -> std::result::Result<tonic::Response<super::CronJobs>, tonic::Status>;
+        /// Server streaming response type for the RunCronJob method.
+        type RunCronJobStream: tonic::codegen::tokio_stream::Stream<
+                Item = std::result::Result<super::CronRun, tonic::Status>,
+            >
+            + std::marker::Send
+            + 'static;
+        /// Runs a job now. The run is sent twice: as it starts, and as it has ended.
+        async fn run_cron_job(
+            &self,
+            request: tonic::Request<super::RunCronJobRequest>,
+        ) -> std::result::Result<tonic::Response<Self::RunCronJobStream>, tonic::Status>;
+        async fn list_cron_runs(
+            &self,
+            request: tonic::Request<super::ListCronRunsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListCronRunsResponse>,
+            tonic::Status,
+        >;
         async fn list_jobs(
             &self,
             request: tonic::Request<super::ListJobsRequest>,
@@ -5129,6 +5684,367 @@ pub mod controller_server {
                     };
                     Box::pin(fut)
                 }
+                "/posel.v1.Controller/SearchSessions" => {
+                    #[allow(non_camel_case_types)]
+                    struct SearchSessionsSvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::UnaryService<super::SearchSessionsRequest>
+                    for SearchSessionsSvc<T> {
+                        type Response = super::SearchSessionsResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::SearchSessionsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::search_sessions(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = SearchSessionsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/posel.v1.Controller/ListMemory" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListMemorySvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::UnaryService<super::ListMemoryRequest>
+                    for ListMemorySvc<T> {
+                        type Response = super::Memory;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListMemoryRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::list_memory(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListMemorySvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/posel.v1.Controller/ChangeMemory" => {
+                    #[allow(non_camel_case_types)]
+                    struct ChangeMemorySvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::UnaryService<super::ChangeMemoryRequest>
+                    for ChangeMemorySvc<T> {
+                        type Response = super::Notebook;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ChangeMemoryRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::change_memory(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ChangeMemorySvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/posel.v1.Controller/CreateCronJob" => {
+                    #[allow(non_camel_case_types)]
+                    struct CreateCronJobSvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::UnaryService<super::CreateCronJobRequest>
+                    for CreateCronJobSvc<T> {
+                        type Response = super::CronJobs;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::CreateCronJobRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::create_cron_job(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = CreateCronJobSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/posel.v1.Controller/ListCronJobs" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListCronJobsSvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::UnaryService<super::ListCronJobsRequest>
+                    for ListCronJobsSvc<T> {
+                        type Response = super::CronJobs;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListCronJobsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::list_cron_jobs(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListCronJobsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/posel.v1.Controller/ChangeCronJob" => {
+                    #[allow(non_camel_case_types)]
+                    struct ChangeCronJobSvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::UnaryService<super::ChangeCronJobRequest>
+                    for ChangeCronJobSvc<T> {
+                        type Response = super::CronJobs;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ChangeCronJobRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::change_cron_job(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ChangeCronJobSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/posel.v1.Controller/RunCronJob" => {
+                    #[allow(non_camel_case_types)]
+                    struct RunCronJobSvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::ServerStreamingService<super::RunCronJobRequest>
+                    for RunCronJobSvc<T> {
+                        type Response = super::CronRun;
+                        type ResponseStream = T::RunCronJobStream;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::RunCronJobRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::run_cron_job(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = RunCronJobSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/posel.v1.Controller/ListCronRuns" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListCronRunsSvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::UnaryService<super::ListCronRunsRequest>
+                    for ListCronRunsSvc<T> {
+                        type Response = super::ListCronRunsResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListCronRunsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::list_cron_runs(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListCronRunsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
                 "/posel.v1.Controller/ListJobs" => {
                     #[allow(non_camel_case_types)]
                     struct ListJobsSvc<T: Controller>(pub Arc<T>);
@@ -5980,335 +6896,5 @@ pub mod controller_server {
     pub const SERVICE_NAME: &str = "posel.v1.Controller";
     impl<T> tonic::server::NamedService for ControllerServer<T> {
         const NAME: &'static str = SERVICE_NAME;
-    }
-}
-/// What a job does, and when.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct CronSpec {
-    #[prost(string, tag = "1")]
-    pub name: ::prost::alloc::string::String,
-    /// A cron expression, `every 2h`, a delay such as `30m`, or a date and time.
-    #[prost(string, tag = "2")]
-    pub schedule: ::prost::alloc::string::String,
-    /// An IANA name. Empty for the profile's `timezone`, or else the controller's.
-    #[prost(string, tag = "3")]
-    pub timezone: ::prost::alloc::string::String,
-    #[prost(string, tag = "6")]
-    pub on: ::prost::alloc::string::String,
-    #[prost(string, repeated, tag = "7")]
-    pub verify: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
-    /// These five are for a prompt, and mean what they do in `RunRequest`.
-    #[prost(string, repeated, tag = "8")]
-    pub toolsets: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
-    #[prost(string, tag = "9")]
-    pub model: ::prost::alloc::string::String,
-    #[prost(string, repeated, tag = "10")]
-    pub allow: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
-    #[prost(bool, tag = "11")]
-    pub yes: bool,
-    #[prost(bool, tag = "12")]
-    pub read_only: bool,
-    /// Stop after this many scheduled runs. Zero means never.
-    #[prost(uint32, tag = "13")]
-    pub repeat: u32,
-    /// Run once, late, after slots were missed.
-    #[prost(bool, tag = "14")]
-    pub catch_up: bool,
-    #[prost(enumeration = "CronOverlap", tag = "15")]
-    pub overlap: i32,
-    /// How late a slot may start before it is missed. Zero means a minute.
-    #[prost(uint64, tag = "16")]
-    pub grace_seconds: u64,
-    /// A run is cancelled after this long. Zero means never.
-    #[prost(uint64, tag = "17")]
-    pub timeout_seconds: u64,
-    #[prost(message, optional, tag = "18")]
-    pub webhook: ::core::option::Option<CronWebhook>,
-    #[prost(oneof = "cron_spec::Work", tags = "4, 5")]
-    pub work: ::core::option::Option<cron_spec::Work>,
-}
-/// Nested message and enum types in `CronSpec`.
-pub mod cron_spec {
-    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
-    pub enum Work {
-        #[prost(string, tag = "4")]
-        Prompt(::prost::alloc::string::String),
-        #[prost(string, tag = "5")]
-        Command(::prost::alloc::string::String),
-    }
-}
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct CronWebhook {
-    /// An admin may write `${NAME}` for a variable of the profile. Listings show only the server.
-    #[prost(string, tag = "1")]
-    pub url: ::prost::alloc::string::String,
-    #[prost(bool, tag = "2")]
-    pub failures_only: bool,
-    /// The body, with placeholders such as `{{status}}`. Empty for Slack's shape.
-    #[prost(string, tag = "3")]
-    pub template: ::prost::alloc::string::String,
-}
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct CronJob {
-    #[prost(string, tag = "1")]
-    pub id: ::prost::alloc::string::String,
-    #[prost(string, tag = "2")]
-    pub user: ::prost::alloc::string::String,
-    #[prost(message, optional, tag = "3")]
-    pub spec: ::core::option::Option<CronSpec>,
-    /// `scheduled`, `paused` or `completed`.
-    #[prost(string, tag = "4")]
-    pub state: ::prost::alloc::string::String,
-    /// Zero if there is none.
-    #[prost(int64, tag = "5")]
-    pub next_run_ms: i64,
-    #[prost(message, optional, tag = "6")]
-    pub last_run: ::core::option::Option<CronRun>,
-}
-/// What became of one slot.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct CronRun {
-    #[prost(uint64, tag = "1")]
-    pub number: u64,
-    #[prost(int64, tag = "2")]
-    pub slot_ms: i64,
-    /// `queued`, `running`, `ran`, `failed`, `missed` or `skipped`.
-    #[prost(string, tag = "3")]
-    pub status: ::prost::alloc::string::String,
-    #[prost(string, tag = "4")]
-    pub reason: ::prost::alloc::string::String,
-    #[prost(bool, tag = "5")]
-    pub late: bool,
-    /// Somebody asked for it, outside the schedule.
-    #[prost(bool, tag = "6")]
-    pub manual: bool,
-    #[prost(string, tag = "7")]
-    pub session: ::prost::alloc::string::String,
-    #[prost(int64, tag = "8")]
-    pub started_ms: i64,
-    #[prost(int64, tag = "9")]
-    pub ended_ms: i64,
-    /// The agent's answer or the command's output: masked, and cut to 16 KiB.
-    #[prost(string, tag = "10")]
-    pub output: ::prost::alloc::string::String,
-    /// Empty if the webhook was not due; else `pending`, `sent` or `failed`.
-    #[prost(string, tag = "11")]
-    pub delivery: ::prost::alloc::string::String,
-    #[prost(string, tag = "12")]
-    pub delivery_error: ::prost::alloc::string::String,
-}
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct CreateCronJobRequest {
-    #[prost(message, optional, tag = "1")]
-    pub spec: ::core::option::Option<CronSpec>,
-    /// As in `Caller`.
-    #[prost(string, tag = "2")]
-    pub directory: ::prost::alloc::string::String,
-    #[prost(string, repeated, tag = "3")]
-    pub inventory: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
-}
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct ListCronJobsRequest {
-    /// Only this one.
-    #[prost(string, tag = "1")]
-    pub job: ::prost::alloc::string::String,
-}
-#[derive(Clone, PartialEq, ::prost::Message)]
-pub struct CronJobs {
-    #[prost(message, repeated, tag = "1")]
-    pub jobs: ::prost::alloc::vec::Vec<CronJob>,
-    /// Set while no controller is there to run them. It says how to start one.
-    #[prost(string, tag = "2")]
-    pub warning: ::prost::alloc::string::String,
-}
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct ChangeCronJobRequest {
-    #[prost(string, tag = "1")]
-    pub job: ::prost::alloc::string::String,
-    #[prost(enumeration = "CronChange", tag = "2")]
-    pub change: i32,
-}
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct RunCronJobRequest {
-    #[prost(string, tag = "1")]
-    pub job: ::prost::alloc::string::String,
-}
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct ListCronRunsRequest {
-    #[prost(string, tag = "1")]
-    pub job: ::prost::alloc::string::String,
-    /// Up to 1,000. Zero means 20.
-    #[prost(uint32, tag = "2")]
-    pub limit: u32,
-    /// Only runs with a lower number, unless it is zero.
-    #[prost(uint64, tag = "3")]
-    pub before: u64,
-}
-#[derive(Clone, PartialEq, ::prost::Message)]
-pub struct ListCronRunsResponse {
-    /// Newest first.
-    #[prost(message, repeated, tag = "1")]
-    pub runs: ::prost::alloc::vec::Vec<CronRun>,
-}
-/// What becomes of a slot while an earlier run is going on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
-#[repr(i32)]
-pub enum CronOverlap {
-    Skip = 0,
-    /// One slot waits; further ones are skipped.
-    Queue = 1,
-    Allow = 2,
-}
-impl CronOverlap {
-    /// String value of the enum field names used in the ProtoBuf definition.
-    ///
-    /// The values are not transformed in any way and thus are considered stable
-    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
-    pub fn as_str_name(&self) -> &'static str {
-        match self {
-            Self::Skip => "CRON_OVERLAP_SKIP",
-            Self::Queue => "CRON_OVERLAP_QUEUE",
-            Self::Allow => "CRON_OVERLAP_ALLOW",
-        }
-    }
-    /// Creates an enum from field names used in the ProtoBuf definition.
-    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
-        match value {
-            "CRON_OVERLAP_SKIP" => Some(Self::Skip),
-            "CRON_OVERLAP_QUEUE" => Some(Self::Queue),
-            "CRON_OVERLAP_ALLOW" => Some(Self::Allow),
-            _ => None,
-        }
-    }
-}
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
-#[repr(i32)]
-pub enum CronChange {
-    Pause = 0,
-    Resume = 1,
-    /// With its history. The sessions of its runs stay.
-    Remove = 2,
-}
-impl CronChange {
-    /// String value of the enum field names used in the ProtoBuf definition.
-    ///
-    /// The values are not transformed in any way and thus are considered stable
-    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
-    pub fn as_str_name(&self) -> &'static str {
-        match self {
-            Self::Pause => "CRON_CHANGE_PAUSE",
-            Self::Resume => "CRON_CHANGE_RESUME",
-            Self::Remove => "CRON_CHANGE_REMOVE",
-        }
-    }
-    /// Creates an enum from field names used in the ProtoBuf definition.
-    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
-        match value {
-            "CRON_CHANGE_PAUSE" => Some(Self::Pause),
-            "CRON_CHANGE_RESUME" => Some(Self::Resume),
-            "CRON_CHANGE_REMOVE" => Some(Self::Remove),
-            _ => None,
-        }
-    }
-}
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct ListMemoryRequest {}
-/// The caller's own notes.
-#[derive(Clone, PartialEq, ::prost::Message)]
-pub struct Memory {
-    #[prost(message, repeated, tag = "1")]
-    pub notebooks: ::prost::alloc::vec::Vec<Notebook>,
-}
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct Notebook {
-    /// `memory` (about machines and work) or `user` (about the person).
-    #[prost(string, tag = "1")]
-    pub target: ::prost::alloc::string::String,
-    #[prost(string, repeated, tag = "2")]
-    pub entries: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
-    /// In characters.
-    #[prost(uint64, tag = "3")]
-    pub used: u64,
-    #[prost(uint64, tag = "4")]
-    pub limit: u64,
-}
-/// `content` alone adds an entry, `old_text` alone removes one, and both replace one.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct ChangeMemoryRequest {
-    /// Empty for `memory`.
-    #[prost(string, tag = "1")]
-    pub target: ::prost::alloc::string::String,
-    /// Text that only one entry holds.
-    #[prost(string, optional, tag = "2")]
-    pub old_text: ::core::option::Option<::prost::alloc::string::String>,
-    #[prost(string, optional, tag = "3")]
-    pub content: ::core::option::Option<::prost::alloc::string::String>,
-}
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct SearchSessionsRequest {
-    /// Any text.
-    #[prost(string, tag = "1")]
-    pub query: ::prost::alloc::string::String,
-    /// How many sessions, up to 100. Zero means 10.
-    #[prost(uint32, tag = "2")]
-    pub limit: u32,
-    /// Of `user`, `assistant` and `tool`. Empty for all.
-    #[prost(string, repeated, tag = "3")]
-    pub roles: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
-    #[prost(enumeration = "SearchOrder", tag = "4")]
-    pub order: i32,
-}
-#[derive(Clone, PartialEq, ::prost::Message)]
-pub struct SearchSessionsResponse {
-    #[prost(message, repeated, tag = "1")]
-    pub hits: ::prost::alloc::vec::Vec<SearchHit>,
-    /// No message has all the words, so these have only some.
-    #[prost(bool, tag = "2")]
-    pub partial: bool,
-}
-/// The message of a session that matches best.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct SearchHit {
-    #[prost(string, tag = "1")]
-    pub session: ::prost::alloc::string::String,
-    #[prost(string, tag = "2")]
-    pub title: ::prost::alloc::string::String,
-    /// Its event's place in the journal.
-    #[prost(uint64, tag = "3")]
-    pub position: u64,
-    #[prost(string, tag = "4")]
-    pub role: ::prost::alloc::string::String,
-    #[prost(int64, tag = "5")]
-    pub time_ms: i64,
-    #[prost(string, tag = "6")]
-    pub snippet: ::prost::alloc::string::String,
-}
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
-#[repr(i32)]
-pub enum SearchOrder {
-    Best = 0,
-    Newest = 1,
-    Oldest = 2,
-}
-impl SearchOrder {
-    /// String value of the enum field names used in the ProtoBuf definition.
-    ///
-    /// The values are not transformed in any way and thus are considered stable
-    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
-    pub fn as_str_name(&self) -> &'static str {
-        match self {
-            Self::Best => "SEARCH_ORDER_BEST",
-            Self::Newest => "SEARCH_ORDER_NEWEST",
-            Self::Oldest => "SEARCH_ORDER_OLDEST",
-        }
-    }
-    /// Creates an enum from field names used in the ProtoBuf definition.
-    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
-        match value {
-            "SEARCH_ORDER_BEST" => Some(Self::Best),
-            "SEARCH_ORDER_NEWEST" => Some(Self::Newest),
-            "SEARCH_ORDER_OLDEST" => Some(Self::Oldest),
-            _ => None,
-        }
     }
 }

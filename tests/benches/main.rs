@@ -7,6 +7,7 @@ mod agent;
 mod fleet;
 mod measure;
 mod peers;
+mod recall;
 mod subagents;
 mod transfer;
 
@@ -16,6 +17,7 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("read-step", agent::read_step),
     ("start", agent::start),
     ("long-session", agent::long_session),
+    ("session-search", recall::session_search),
     ("fan-out", fleet::warm),
     ("cold-fan-out", fleet::cold),
     ("joined", fleet::joined),

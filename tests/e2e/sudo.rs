@@ -177,3 +177,12 @@ fn a_chat_asks_once_for_all_its_turns_and_keeps_the_password_to_itself() {
     terminal.send("/quit\r");
     ends_well(terminal, 1);
 }
+
+#[test]
+fn a_scheduled_run_is_never_asked_for_a_password() {
+    let Some((rig, _)) = host() else { return };
+    let model = rig.script([Step::run("sudo id"), Step::say("done")]);
+    rig.posel(["cron", "add", "job", "every 52w", "--yes", "do it"]).ok();
+    ends_well(rig.terminal(["cron", "run", "job"]), 0);
+    assert_contains(model.last().last_result(), "this needs the main conversation");
+}

@@ -8,8 +8,10 @@ use posel_tests::{
 };
 use tonic::{Code, transport::Endpoint};
 
+use crate::subagents;
+
 /// Somebody at another machine, with a profile of their own.
-struct Person<'a> {
+pub struct Person<'a> {
     rig: &'a Rig,
     url: String,
     name: &'a str,
@@ -17,7 +19,7 @@ struct Person<'a> {
 }
 
 impl<'a> Person<'a> {
-    fn new(rig: &'a Rig, hub: &Hub, name: &'a str, limits: &[&str]) -> Self {
+    pub fn new(rig: &'a Rig, hub: &Hub, name: &'a str, limits: &[&str]) -> Self {
         Self { rig, url: hub.url.clone(), name, token: hub.token(&[&[name], limits].concat()) }
     }
 
@@ -34,7 +36,7 @@ impl<'a> Person<'a> {
     }
 
     #[track_caller]
-    fn posel(&self, arguments: &[&str]) -> Output {
+    pub fn posel(&self, arguments: &[&str]) -> Output {
         self.command(arguments).run()
     }
 }
@@ -180,6 +182,24 @@ fn a_selector_and_toolsets_limit_the_operator_and_the_agent() {
     assert!(model.last().results().iter().all(|result| result["error"].is_string()));
     assert!(!model.last().tools().contains(&"write_file"));
     assert!(!rig.exists("marker"));
+}
+
+#[test]
+fn a_token_s_limits_follow_into_sub_agents() {
+    let rig = fleet();
+    let steps = vec![
+        Step::call("terminal", json!({"command": "touch marker", "on": "db"})),
+        Step::call("write_file", json!({"path": "marker", "content": "", "on": "web1"})),
+        Step::call("terminal", json!({"command": "echo $POSEL_TARGET", "on": "web1"})),
+    ];
+    let call = subagents::delegate(json!({"goal": "child", "toolsets": ["terminal", "file"]}));
+    subagents::cast(&rig, [("root", vec![call]), ("child", steps)]);
+    let hub = Hub::start(&rig);
+    let ann = Person::new(&rig, &hub, "ann", &["--local", "--on", "role=web", "-t", "terminal,delegation"]);
+    ann.posel(&["run", "root", "--on", "all", "--yes"]).ok();
+    let results = subagents::results_of(&rig, "child");
+    assert!(results[0]["error"].is_string() && results[1]["error"].is_string() && !rig.exists("marker"));
+    assert_eq!(results[2]["output"], "web1\n");
 }
 
 #[test]

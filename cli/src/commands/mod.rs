@@ -6,14 +6,17 @@ pub mod chat;
 mod completions;
 mod config;
 mod cp;
+mod cron;
 mod exec;
 mod jobs;
 mod login;
 mod mcp;
+mod memory;
 mod profile;
 pub mod run;
 mod secrets;
 mod serve;
+mod session_search;
 mod sessions;
 mod targets;
 mod token;
@@ -37,8 +40,12 @@ pub enum Command {
     Targets(targets::Args),
     /// Look after commands that run in the background
     Jobs(jobs::Args),
-    /// Read, follow, cancel or delete sessions
+    /// Read, search, follow, cancel or delete sessions
     Sessions(sessions::Args),
+    /// Run prompts and commands on a schedule
+    Cron(cron::Args),
+    /// List and edit the notes that the agent is given
+    Memory(memory::Args),
     /// List, approve or deny the calls that detached runs are waiting on
     Approvals(approvals::Args),
     /// List the agent's tools, or call one yourself
@@ -75,6 +82,8 @@ impl Command {
             Self::Targets(args) => args.run(context).await,
             Self::Jobs(args) => args.run(context).await,
             Self::Approvals(args) => args.run(context).await,
+            Self::Cron(args) => args.run(context).await,
+            Self::Memory(args) => args.run(context).await,
             Self::Sessions(args) => args.run(context).await,
             Self::Tools(args) => args.run(context).await,
             Self::Mcp(args) => args.run(context).await,

@@ -30,9 +30,9 @@ impl Args {
         let shutdown = async move {
             interrupts.next().await;
         };
-        let on_ready = |address: &str| screen::note(&format!("posel: listening on {address}"));
+        let report = |news: &str| screen::note(&format!("posel: {news}"));
         let options = ServeOptions { listen: self.listen };
-        context.own_controller().await?.serve(options, on_ready, shutdown).await.map_err(Error::failed)?;
+        context.own_controller().await?.serve(options, report, shutdown).await.map_err(Error::failed)?;
         Ok(SUCCESS)
     }
 }

@@ -38,6 +38,8 @@ enum Verb {
         #[command(flatten)]
         format: Format,
     },
+    /// Find the sessions in which something was said, the best match first
+    Search(super::session_search::Args),
     /// Print what has happened in a session
     Show {
         #[command(flatten)]
@@ -92,6 +94,7 @@ impl Args {
                     .await?;
                 format.list(&listed.into_inner().sessions, as_json, table)?;
             }
+            Verb::Search(args) => args.run(&mut client).await?,
             Verb::Show { session, format } => return show(&client, session.id, format.json).await,
             Verb::Export { session, .. } => return show(&client, session.id, true).await,
             Verb::Attach { session, format } => return attach(&client, session.id, format.json).await,

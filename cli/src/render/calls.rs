@@ -21,7 +21,8 @@ const NARROWEST: usize = 16;
 /// The fields of a result that its heading and its last line already tell.
 const TOLD_FIELDS: [&str; 8] = ["target", "targets", "count", "outcome", "success", "exit_code", "signal", "error"];
 /// The arguments that say most about a call, best first.
-const TELLING_ARGUMENTS: [&str; 8] = ["command", "code", "pattern", "path", "query", "url", "goal", "action"];
+const TELLING_ARGUMENTS: [&str; 9] =
+    ["question", "command", "code", "pattern", "path", "query", "url", "goal", "action"];
 
 /// How much of a call is shown.
 #[derive(Clone, Copy)]
@@ -125,6 +126,8 @@ pub fn subject(arguments: &Value, extent: Extent) -> String {
     match (telling, extent) {
         (Some(subject), Extent::Whole) => text::visible(subject),
         (Some(subject), Extent::Brief(_)) => text::one_line(subject),
+        // The result shows the list.
+        (None, _) if arguments.get("todos").is_some() => String::new(),
         (None, _) if arguments.as_object().is_some_and(|all| all.is_empty()) => String::new(),
         (None, _) => text::one_line(&arguments.to_string()),
     }
@@ -136,6 +139,9 @@ pub fn result_lines(done: &ToolResultEvent, extent: Extent) -> Vec<String> {
     // Each sub-agent has had its line.
     if let Some(statuses) = result.get("statuses").filter(|_| done.tool == "delegate_task") {
         return extent.excerpt(&inline(statuses), RESULT_LINES, |line| paint(DIM, line));
+    }
+    if let Some(items) = super::todo::checklist(&result).filter(|_| done.tool == "todo") {
+        return extent.ends(&items, DIFF_LINES, |(style, item)| format!("  {}", paint(*style, extent.clip(item, 2))));
     }
     let parts = ["results", "not_shown"].into_iter().filter_map(|name| result.get(name)?.as_array()).flatten();
     let mut lines = Vec::new();

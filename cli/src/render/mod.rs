@@ -11,6 +11,7 @@ pub mod screen;
 pub mod style;
 pub mod table;
 pub mod text;
+mod todo;
 pub mod transcript;
 mod tree;
 

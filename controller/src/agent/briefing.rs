@@ -32,11 +32,14 @@ const SUBAGENT: &str = "\n\nYou are a sub-agent: another agent gave you this tas
 Nobody can answer questions. Others may be doing the same on other targets, and equal answers are read once, \
 so leave your target's name out of yours.";
 
-pub fn briefing(session: &Session, tools: &Enabled) -> Result<Briefing, RequestError> {
+pub fn briefing(session: &Session, tools: &Enabled, notes: &str) -> Result<Briefing, RequestError> {
     let mut system = format!("{RULES}\n\n{}", bearings(session)?);
     if session.is_subagent() {
         system += SUBAGENT;
+    } else if session.setup.scheduled.is_some() {
+        system += crate::cron::BRIEFING;
     }
+    system += notes;
     if let Some(extra) = &session.config().agent.system_prompt {
         system += &format!("\n\n{extra}");
     }

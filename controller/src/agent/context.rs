@@ -7,7 +7,7 @@ use crate::{
     door,
     journal::{CallEnd, CallOrigin, Compaction, Entry, Event, reveal},
     session::Session,
-    tools::{Handle, excerpt},
+    tools::{Handle, TodoList, excerpt},
 };
 
 pub struct Context {
@@ -40,7 +40,10 @@ impl Context {
         let read = compaction.as_ref().map_or(0, |compaction| compaction.keep_from.saturating_sub(1));
         if let Some(compaction) = compaction.as_ref().filter(|compaction| !compaction.summary.is_empty()) {
             let summary = session.masker().display(&compaction.summary);
-            let text = format!("[Posel] The earlier part of this session was replaced by this summary.\n\n{summary}");
+            let before = view.entries.partition_point(|entry| entry.position < compacted_at);
+            let todos = TodoList::reminder(&view.entries[..before]);
+            let text =
+                format!("[Posel] The earlier part of this session was replaced by this summary.\n\n{summary}{todos}");
             conversation.push(Message::User { text });
         }
         Self { conversation, compaction, compacted_at, read }

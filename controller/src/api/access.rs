@@ -23,6 +23,8 @@ fn least_role(method: &str) -> Option<Role> {
         "OpenHosted" | "HostedTools" | "CallHosted" => Role::Operator,
         // They show how the servers are started.
         "ListMcpServers" | "TestMcpServers" => Role::Admin,
+        "SearchSessions" | "ListMemory" | "ListCronJobs" | "ListCronRuns" => Role::Viewer,
+        "ChangeMemory" | "CreateCronJob" | "ChangeCronJob" | "RunCronJob" => Role::Operator,
         _ => return None,
     })
 }
@@ -46,7 +48,7 @@ impl Principal {
 
     /// A body that cannot be read grants the least.
     pub fn of(row: TokenRow) -> Self {
-        let grant = serde_json::from_str(&row.body).unwrap_or_default();
+        let grant = Grant { issued_ms: Some(row.created_ms), ..serde_json::from_str(&row.body).unwrap_or_default() };
         Self { name: row.name, grant, token: Some((row.created_ms, row.expires_ms)) }
     }
 

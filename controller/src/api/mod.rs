@@ -3,12 +3,14 @@
 mod access;
 mod audit;
 mod chat;
+mod cron;
 mod events;
 mod hosted;
 mod jobs;
 mod listen;
 mod listings;
 mod mcp;
+mod recall;
 mod serve;
 mod sessions;
 mod start;
@@ -80,6 +82,7 @@ impl proto::controller_server::Controller for Api {
     type AttachStream = Stream<proto::Event>;
     type ReadAuditStream = Stream<proto::AuditRecord>;
     type SearchToolsStream = Stream<proto::SearchToolsEvent>;
+    type RunCronJobStream = Stream<proto::CronRun>;
     type ReadJobStream = Stream<proto::JobEvent>;
 
     async fn run(&self, request: Request<proto::RunRequest>) -> Reply<Self::RunStream> {
@@ -143,6 +146,41 @@ impl proto::controller_server::Controller for Api {
 
     async fn delete_session(&self, request: Request<proto::DeleteSessionRequest>) -> Reply<proto::Done> {
         self.handle(request, sessions::delete).await
+    }
+
+    async fn search_sessions(
+        &self,
+        request: Request<proto::SearchSessionsRequest>,
+    ) -> Reply<proto::SearchSessionsResponse> {
+        self.handle(request, recall::search).await
+    }
+
+    async fn list_memory(&self, request: Request<proto::ListMemoryRequest>) -> Reply<proto::Memory> {
+        self.handle(request, recall::list_memory).await
+    }
+
+    async fn change_memory(&self, request: Request<proto::ChangeMemoryRequest>) -> Reply<proto::Notebook> {
+        self.handle(request, recall::change_memory).await
+    }
+
+    async fn create_cron_job(&self, request: Request<proto::CreateCronJobRequest>) -> Reply<proto::CronJobs> {
+        self.handle(request, cron::create).await
+    }
+
+    async fn list_cron_jobs(&self, request: Request<proto::ListCronJobsRequest>) -> Reply<proto::CronJobs> {
+        self.handle(request, cron::list).await
+    }
+
+    async fn change_cron_job(&self, request: Request<proto::ChangeCronJobRequest>) -> Reply<proto::CronJobs> {
+        self.handle(request, cron::change).await
+    }
+
+    async fn run_cron_job(&self, request: Request<proto::RunCronJobRequest>) -> Reply<Self::RunCronJobStream> {
+        self.handle(request, cron::run).await
+    }
+
+    async fn list_cron_runs(&self, request: Request<proto::ListCronRunsRequest>) -> Reply<proto::ListCronRunsResponse> {
+        self.handle(request, cron::history).await
     }
 
     async fn list_jobs(&self, request: Request<proto::ListJobsRequest>) -> Reply<proto::ListJobsResponse> {

@@ -7,9 +7,9 @@ use super::{Principal, Stream, given, streams};
 use crate::{
     Controller, RequestError,
     fleet::{Delivery, Rollout},
-    journal::{CallOrigin, Event, Kind, Outcome, View},
+    journal::{CallOrigin, Kind, Outcome, View},
     session::{Amendments, Client, Opened},
-    tools::{Builtin, Exec, Program},
+    tools::{Exec, Program},
 };
 
 pub fn client(principal: &Principal, caller: Option<proto::Caller>) -> Result<Client, RequestError> {
@@ -109,14 +109,7 @@ pub async fn exec(
 
     let kind = if matches!(exec.program, Program::Command(_)) { Kind::Exec } else { Kind::Cp };
     let opened = controller.create_session(kind, &exec.program.describe(), client, amendments).await?;
-    if opened.session.setup.scope.is_none() && opened.session.inventory.needs_selector() {
-        return Err(RequestError::Invalid(
-            "there is an inventory, so say where: --on SELECTOR, or --on local".to_owned(),
-        ));
-    }
-    let targets = opened.session.select(None)?;
-    exec.rollout.batches(&opened.session, &targets).map_err(|error| RequestError::Invalid(error.to_string()))?;
-    Ok(streams::run(requested(opened, Exec::NAME, serde_json::json!(exec).to_string())))
+    Ok(streams::run(opened.executing(&exec)?))
 }
 
 pub async fn call_tool(
@@ -138,7 +131,7 @@ async fn open_tool_call(
     arguments: String,
 ) -> Result<Opened, RequestError> {
     let opened = controller.create_session(Kind::Tool, &format!("{tool} {arguments}"), client, amendments).await?;
-    Ok(requested(opened, tool, arguments))
+    Ok(opened.requesting(tool, arguments))
 }
 
 /// Calls a tool as the operator, through the door like any other call, and waits for it.
@@ -157,11 +150,6 @@ pub async fn call_and_wait(
         }
         _ => Ok(()),
     }
-}
-
-fn requested(opened: Opened, tool: &str, arguments: String) -> Opened {
-    opened.session.journal.record(opened.session.user(), Event::Requested { tool: tool.to_owned(), arguments });
-    opened
 }
 
 fn exec_from(program: exec_request::Program, request: &proto::ExecRequest) -> Exec {

@@ -130,6 +130,7 @@ impl From<proto::Grant> for Grant {
             local: grant.local,
             ad_hoc: grant.ad_hoc,
             all_sessions: grant.all_sessions,
+            issued_ms: None,
         }
     }
 }

@@ -17,10 +17,14 @@ use posel_inventory::Target;
 
 use super::{consent, limits, rules::Rules, subject::Subject};
 use crate::{
-    door::Request,
+    door::{Call, Request},
+    journal::CallOrigin,
     session::Session,
     tools::{Action, Plan, ToolError},
 };
+
+const BY_FLAG: &str = "--yes";
+const BY_MODE: &str = "approvals.mode";
 
 /// A call that has been let through.
 #[derive(Default)]
@@ -45,8 +49,8 @@ pub async fn admit(session: &Arc<Session>, request: &Request, plan: &Plan) -> Re
     let blanket = match session.config().approvals.mode {
         _ if session.setup.grant.no_self_approval => None,
         _ if !by_agent => Some(None),
-        _ if session.setup.yes => Some(Some("--yes")),
-        ApprovalMode::Off => Some(Some("approvals.mode")),
+        _ if session.setup.yes => Some(Some(BY_FLAG)),
+        ApprovalMode::Off => Some(Some(BY_MODE)),
         ApprovalMode::Manual => None,
     };
     if blanket.is_some() && !rules.denies_paths(&plan.action) {
@@ -71,6 +75,14 @@ pub async fn admit(session: &Arc<Session>, request: &Request, plan: &Plan) -> Re
         refuse_denied(&Rules::in_force(session, &plan.action)?, &subject)?;
     }
     Ok(Admission { approved_by, fingerprints: subject.into_fingerprints() })
+}
+
+/// Whether a person typed the call or said yes to it, as against a flag or a rule that covers it.
+pub fn is_reviewed(call: &Call) -> bool {
+    call.session.journal.view().calls.get(&call.position).is_some_and(|call| match call.start.approved_by.as_deref() {
+        Some(by) => ![BY_FLAG, BY_MODE, consent::BY_RULE].contains(&by),
+        None => call.start.origin == CallOrigin::Operator,
+    })
 }
 
 fn refuse_denied(rules: &Rules, subject: &Subject) -> Result<(), ToolError> {

@@ -17,7 +17,7 @@ use crate::{
     tools::{Action, ToolError},
 };
 
-const BY_RULE: &str = "a rule";
+pub(super) const BY_RULE: &str = "a rule";
 
 /// Asks before an agent contacts a target that the operator never named. Says who approved.
 pub async fn to_reach(subject: &Subject<'_>) -> Result<Option<String>, ToolError> {

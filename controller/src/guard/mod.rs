@@ -9,7 +9,7 @@ mod subject;
 mod sudo;
 
 pub use self::{
-    approval::{Admission, admit},
+    approval::{Admission, admit, is_reviewed},
     limits::Confinement,
     secrets::{briefing, masker, secrets_for, withheld_variables, without_secrets},
     sudo::{prompt_window, sudo_password},

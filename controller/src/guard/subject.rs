@@ -38,6 +38,7 @@ impl<'a> Subject<'a> {
             Action::Edit(edit) => edit.paths().join("\n"),
             Action::Type { text, .. }
             | Action::Change(text)
+            | Action::Sensitive { text, .. }
             | Action::Script(text)
             | Action::Read { path: text, .. } => text.clone(),
             Action::Mcp { name, arguments, .. } => format!("{name} {arguments}"),
@@ -73,6 +74,7 @@ impl<'a> Subject<'a> {
             origin => Some(origin),
         };
         match origin {
+            _ if self.session.setup.scheduled.as_ref().is_some_and(|job| job.unreviewed) => true,
             Some(CallOrigin::Operator) => false,
             Some(CallOrigin::Check { .. }) => self.session.is_subagent(),
             _ => true,
@@ -89,7 +91,11 @@ impl<'a> Subject<'a> {
         let as_root = |sudo: bool| if sudo { " as root" } else { "" };
         match &self.plan.action {
             Action::Run { workdir: Some(workdir), .. } => format!("# in {workdir}\n{text}"),
-            Action::Run { .. } | Action::Mcp { .. } | Action::Change(_) | Action::Script(_) => text.clone(),
+            Action::Run { .. }
+            | Action::Mcp { .. }
+            | Action::Change(_)
+            | Action::Sensitive { .. }
+            | Action::Script(_) => text.clone(),
             Action::Type { job_command, .. } => format!("# typed into: {job_command}\n{text}"),
             Action::Edit(edit) => {
                 let diff = self.preview.as_ref().map_or("", |preview| &preview.diff);
@@ -135,6 +141,9 @@ impl<'a> Subject<'a> {
             }
             Action::Type { job_command, text } => (judge_input(job_command, text, &surroundings), false),
             Action::Mcp { name, effect, .. } => (judge_mcp(name, *effect, &self.text), false),
+            Action::Sensitive { text, reason } => {
+                (Judgement::plain(Risk::Dangerous((*reason).to_owned()), text), false)
+            }
             Action::Change(text) => (Judgement::plain(Risk::Changes, text), false),
             Action::Read { path, sudo } => (Judgement::plain(Risk::ReadOnly, path), *sudo),
             Action::Script(code) => {

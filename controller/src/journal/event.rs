@@ -8,7 +8,7 @@ use posel_model::{Reply, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Allowance, ChildEnd, Lineage, Output, Report, Setup, conceal, conceal_target, is_default};
+use super::{Allowance, ChildEnd, Lineage, Output, Report, Setup, Todo, conceal, conceal_target, is_default};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -80,6 +80,8 @@ pub enum Event {
     },
     ChildEnded(Box<ChildEnd>),
     Watching(Watch),
+    /// The agent's whole task list, as it is from here on.
+    Todos(Vec<Todo>),
     Prompt(Prompt),
     Answer {
         prompt: u64,
@@ -124,7 +126,12 @@ impl Event {
             }
             Self::ChildEnded(end) => [&mut end.ending.answer, &mut end.ending.error].into_iter().for_each(hide),
             Self::Ended(ending) => [&mut ending.answer, &mut ending.error].into_iter().for_each(hide),
-            Self::Dispatched { .. } | Self::InputSeen | Self::Spent(_) | Self::Allowed(_) | Self::CallFinished(_) => {}
+            Self::Dispatched { .. }
+            | Self::InputSeen
+            | Self::Spent(_)
+            | Self::Allowed(_)
+            | Self::Todos(_)
+            | Self::CallFinished(_) => {}
         }
     }
 }

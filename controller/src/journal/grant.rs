@@ -29,6 +29,9 @@ pub struct Grant {
     pub ad_hoc: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub all_sessions: bool,
+    /// When its token was made, which tells that from a later one of the same name. The profile's owner has none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub issued_ms: Option<i64>,
 }
 
 /// Each includes those before it.

@@ -13,6 +13,7 @@ mod references;
 mod report;
 mod setup;
 mod subagent;
+mod todo;
 mod view;
 
 use std::{sync::Arc, time::Duration};
@@ -31,8 +32,9 @@ pub use self::{
     output::Output,
     references::{conceal, conceal_target, reveal, reveal_target},
     report::{Outcome, Report, ShellState},
-    setup::{Kind, Setup},
+    setup::{Kind, Scheduled, Setup},
     subagent::{ChildEnd, ChildFacts, Lineage, Subagent},
+    todo::{Todo, TodoStatus},
     view::{CallRecord, View},
 };
 
@@ -159,7 +161,7 @@ impl Journal {
                 return;
             }
             if !writes.is_empty() {
-                match store.append(&self.lease, now_ms(), &writes).await {
+                match store.append(&self.lease, now_ms(), writes).await {
                     Ok(()) => self.progress.send_modify(|progress| progress.durable = position),
                     Err(error) => return self.fail(error.into()),
                 }
@@ -197,6 +199,11 @@ impl Journal {
 
 pub fn now_ms() -> i64 {
     jiff::Timestamp::now().as_millisecond()
+}
+
+/// In RFC 3339, to the second.
+pub fn time_text(time_ms: i64) -> String {
+    format!("{:.0}", jiff::Timestamp::from_millisecond(time_ms).unwrap_or_default())
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

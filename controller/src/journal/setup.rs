@@ -47,6 +47,16 @@ pub struct Setup {
     pub detached: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subagent: Option<Subagent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduled: Option<Scheduled>,
+}
+
+/// The part of a setup that only a scheduled job's run has.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scheduled {
+    /// An agent wrote the job and no person has read it, so its command and checks are judged as an agent's.
+    pub unreviewed: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,6 +17,7 @@ use crate::{
         Actor, CallOrigin, Ending, Event, Grant, Journal, JournalError, Kind, Setup, Status, Subscription, View,
         now_ms, reveal,
     },
+    recall::{self, memory::Memory},
     snapshot::Snapshot,
     tools::{Enabled, Toolbox},
 };
@@ -73,19 +74,29 @@ impl Controller {
         client: Client,
         amendments: Amendments,
     ) -> Result<Opened, RequestError> {
+        self.create_session_from(super::new_id()?, Setup { kind, ..Setup::default() }, title, client, amendments).await
+    }
+
+    /// For a caller that has promised the session's id, and has limits to pass on in `setup`.
+    pub(crate) async fn create_session_from(
+        &self,
+        id: String,
+        setup: Setup,
+        title: &str,
+        client: Client,
+        amendments: Amendments,
+    ) -> Result<Opened, RequestError> {
         let snapshot = self.snapshot()?;
-        let title = snapshot.title(title);
-        let setup = Setup { kind, title, machine: self.machine.clone(), ..Setup::default() };
         let setup = Setup {
+            title: snapshot.title(title),
+            machine: self.machine.clone(),
             user: client.user.clone(),
             grant: client.grant.clone(),
             directory: client.directory.clone(),
             ..setup
         };
-        let mut id = [0; 6];
-        getrandom::fill(&mut id).map_err(|error| RequestError::Unavailable(format!("no randomness: {error}")))?;
         let plan = self.check(snapshot, setup, &client, amendments, true).await?;
-        plan.open(self, Lease::first(hex::encode(id)), View::default(), client)
+        plan.open(self, Lease::first(id), View::default(), client)
     }
 
     /// Takes a session from whoever runs it. With `to_cancel`, it only ends what is under way.
@@ -199,8 +210,10 @@ impl Controller {
             agent.model_name().clone_into(&mut setup.model_name);
         }
         let tools = if agent.is_some() { Some(toolbox.enabled().await?) } else { None };
+        let memory = Memory { controller: self, snapshot: &snapshot, user: &setup.user };
+        let notes = if agent.is_some() { memory.briefing().await? } else { String::new() };
         let (task, scope) = (amendments.task, scope.unwrap_or_default());
-        Ok(Checked { snapshot, setup, inventory, scope, toolbox, tools, agent, task })
+        Ok(Checked { snapshot, setup, inventory, scope, toolbox, tools, notes, agent, task })
     }
 }
 
@@ -212,6 +225,7 @@ pub(super) struct Checked {
     toolbox: Toolbox,
     /// An agent's.
     tools: Option<Enabled>,
+    notes: String,
     agent: Option<Agent>,
     task: Option<String>,
 }
@@ -253,7 +267,7 @@ impl Checked {
         let mut warnings = Vec::new();
         if let Some(tools) = self.tools {
             if journal.view().briefing.is_none() {
-                journal.record(Actor::Posel, Event::Briefed(agent::briefing(&session, &tools)?));
+                journal.record(Actor::Posel, Event::Briefed(agent::briefing(&session, &tools, &self.notes)?));
             }
             controller.rankings.warm(&session.toolbox, &tools);
             warnings.extend(session.toolbox.policy.warnings.iter().cloned().chain(tools.problems));
@@ -302,6 +316,7 @@ impl Opened {
             if is_over && !session.is_subagent() {
                 fleet::acknowledge_again(&session).await;
                 fleet::release_ad_hoc(&session).await;
+                recall::after_session(&session).await;
             }
         });
         subscription
@@ -332,10 +347,15 @@ impl Session {
     }
 
     fn row(&self) -> SessionRow {
+        let kind = match &self.setup {
+            Setup { subagent: Some(_), .. } => SessionRow::SUBAGENT,
+            Setup { scheduled: Some(_), .. } => SessionRow::SCHEDULED,
+            Setup { kind, .. } => kind.as_str(),
+        };
         let now = now_ms();
         SessionRow {
             id: self.id.clone(),
-            kind: if self.is_subagent() { SessionRow::SUBAGENT } else { self.setup.kind.as_str() }.to_owned(),
+            kind: kind.to_owned(),
             title: self.setup.title.clone(),
             user: self.setup.user.clone(),
             holder: self.controller.holder(),

@@ -6,6 +6,7 @@ mod input;
 mod lifecycle;
 mod prompts;
 mod records;
+mod request;
 mod scope;
 mod tree;
 
@@ -25,6 +26,7 @@ pub use self::{
     input::{IN_FLIGHT_BYTES, Input},
     lifecycle::{Amendments, Client, Opened},
     prompts::Answered,
+    records::new_id,
     tree::Parent,
 };
 use crate::{

@@ -74,7 +74,7 @@ impl Session {
         let answered = tokio::select! {
             Ok(answered) = answer => answered,
             () = self.halt.cancelled() => Answered::no("the session was cancelled"),
-            reason = root.given_up(), if !waits => Answered::no(reason),
+            reason = root.given_up(kind), if !waits => Answered::no(reason),
         };
         open.kept = Answered { by: answered.by.clone(), answer: answered.answer.clone() };
         if kind == PromptKind::Secret {
@@ -83,14 +83,15 @@ impl Session {
         answered
     }
 
-    async fn given_up(&self) -> &'static str {
+    async fn given_up(&self, kind: PromptKind) -> &'static str {
         let deserted = async {
             while let Some(attendant) = self.journal.attendant() {
                 attendant.gone().await;
             }
         };
         let timeout = async {
-            match self.config().approvals.timeout {
+            let config = self.config();
+            match if kind == PromptKind::Question { config.agent.clarify_timeout } else { config.approvals.timeout } {
                 0 => pending().await,
                 seconds => tokio::time::sleep(Duration::from_secs(seconds)).await,
             }

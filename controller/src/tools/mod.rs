@@ -1,16 +1,21 @@
 //! The tools, a file or folder for each toolset.
 
+mod clarify;
 mod code;
+mod cronjob;
 mod delegation;
 pub mod excerpt;
 mod exec;
 mod file;
 mod mcp;
+mod memory;
 mod read_output;
 mod schema;
 pub mod search;
+mod session_search;
 mod targets;
 mod terminal;
+mod todo;
 mod tool;
 mod toolbox;
 pub mod toolsets;
@@ -19,9 +24,13 @@ use std::sync::{Arc, LazyLock};
 
 use self::tool::define;
 pub use self::{
+    clarify::Clarify,
+    cronjob::CronjobManage,
     exec::{Exec, Program, Verify},
     file::{Edit, Preview},
     read_output::Handle,
+    session_search::SessionSearch,
+    todo::TodoList,
     tool::{Action, Builtin, Definition, Plan, Tool, ToolError, ToolOutput},
     toolbox::{Enabled, Toolbox},
 };
@@ -38,6 +47,11 @@ pub fn builtins() -> &'static [Arc<dyn Definition>] {
             define::<file::SearchFiles>(),
             define::<code::ExecuteCode>(),
             define::<delegation::DelegateTask>(),
+            define::<TodoList>(),
+            define::<Clarify>(),
+            define::<memory::Remember>(),
+            define::<SessionSearch>(),
+            define::<CronjobManage>(),
             define::<targets::Targets>(),
             define::<read_output::ReadOutput>(),
         ]

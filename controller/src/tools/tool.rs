@@ -104,6 +104,11 @@ pub enum Action {
     Script(String),
     /// Starts sub-agents, whose calls are judged one by one.
     Delegate,
+    /// A change that needs approval whatever it holds. `text` is all that the operator approves.
+    Sensitive {
+        text: String,
+        reason: &'static str,
+    },
     /// Anything else that changes something, in a few words.
     Change(String),
 }

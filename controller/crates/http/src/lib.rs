@@ -1,9 +1,13 @@
 //! The HTTP client set-up that every outgoing request shares.
 
+mod public;
+
 use std::{error::Error, time::Duration};
 
 use reqwest::{Client, ClientBuilder};
 use url::{Host, Url};
+
+pub use self::public::{NotPublic, is_public, public_client_for};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

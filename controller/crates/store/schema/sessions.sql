@@ -9,7 +9,10 @@ CREATE TABLE sessions (
     holder     TEXT NOT NULL,
     status     TEXT NOT NULL,
     created_ms BIGINT NOT NULL,
-    updated_ms BIGINT NOT NULL
+    updated_ms BIGINT NOT NULL,
+    -- The position up to which search knows it, and whether that is all since it last ended.
+    indexed_to BIGINT NOT NULL DEFAULT 0,
+    settled    BIGINT NOT NULL DEFAULT 0
 );
 CREATE INDEX sessions_by_activity ON sessions (updated_ms);
 

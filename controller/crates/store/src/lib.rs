@@ -7,6 +7,7 @@ mod audit;
 mod cron;
 mod error;
 mod full_text;
+mod group_commit;
 mod jobs;
 mod journal;
 mod messages;
@@ -39,7 +40,9 @@ pub struct Store {
     pool: AnyPool,
     id: String,
     /// SQLite has one writer, and makes the others sleep and poll. Queueing here is both quicker and fair.
-    writer: Mutex<()>,
+    writer: std::sync::Arc<Mutex<()>>,
+    /// Those that wait for the writer.
+    appends: parking_lot::Mutex<Vec<group_commit::Append>>,
 }
 
 impl Store {

@@ -8,7 +8,6 @@ use std::{
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::{AnyPool, AssertSqlSafe, any::AnyPoolOptions};
-use tokio::sync::Mutex;
 
 use crate::{Store, StoreError, error::cause};
 
@@ -17,6 +16,9 @@ const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("../schema/sessions.sql"),
     include_str!("../schema/access.sql"),
     include_str!("../schema/workers.sql"),
+    include_str!("../schema/cron.sql"),
+    include_str!("../schema/recall.sql"),
+    crate::full_text::SCHEMA,
 ]];
 const FORMAT: i64 = MIGRATIONS.len() as i64;
 
@@ -52,7 +54,7 @@ impl Store {
             _ => migrate_sqlite(&pool, path).await,
         };
         match opened {
-            Ok(id) => Ok(Self { pool, id, writer: Mutex::new(()) }),
+            Ok(id) => Ok(Self { pool, id, writer: Default::default(), appends: Default::default() }),
             Err(StoreError::Sql(error)) => Err(failed(cause(&error))),
             Err(error) => Err(error),
         }

@@ -17,6 +17,8 @@ pub struct SessionRow {
 impl SessionRow {
     /// The status of a session that has not ended.
     pub const RUNNING: &str = "running";
+    /// The kind of a scheduled job's run.
+    pub const SCHEDULED: &str = "cron";
     /// The kind of a session that has a parent.
     pub const SUBAGENT: &str = "subagent";
 

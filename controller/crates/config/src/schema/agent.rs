@@ -12,6 +12,8 @@ pub struct AgentConfig {
     pub verify_attempts: u32,
     /// A run stops when the same call has failed in the same way this many times in a row.
     pub max_repeated_failures: u32,
+    /// Seconds that `clarify` waits for an attached operator. Zero means for ever.
+    pub clarify_timeout: u64,
     pub reasoning_effort: Option<String>,
     /// Added to the system prompt.
     pub system_prompt: Option<String>,
@@ -25,6 +27,7 @@ impl Default for AgentConfig {
             disabled_toolsets: Vec::new(),
             verify_attempts: 3,
             max_repeated_failures: 5,
+            clarify_timeout: 3600,
             reasoning_effort: None,
             system_prompt: None,
         }
