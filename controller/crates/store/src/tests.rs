@@ -16,7 +16,7 @@ async fn store_with_session() -> (TempDir, Store, Lease) {
         created_ms: 1_800_000_000_000,
         updated_ms: 1_800_000_000_000,
     };
-    store.append(&lease, 1, &[Write::Session(row.clone()), event(1)]).await.unwrap();
+    store.append(&lease, 1, vec![Write::Session(row.clone()), event(1)]).await.unwrap();
     assert_eq!(store.sessions_starting_with("abc").await.unwrap(), [row]);
     (directory, store, lease)
 }
@@ -29,16 +29,16 @@ fn event(position: u64) -> Write {
 async fn a_takeover_fences_the_previous_holder() {
     let (_directory, store, old) = store_with_session().await;
     let new = store.take_session(&old.session, "second").await.unwrap();
-    assert!(matches!(store.append(&old, 2, &[event(2)]).await, Err(StoreError::Fenced)));
+    assert!(matches!(store.append(&old, 2, vec![event(2)]).await, Err(StoreError::Fenced)));
     assert!(!store.holds(&old).await.unwrap());
-    store.append(&new, 2, &[event(2)]).await.unwrap();
+    store.append(&new, 2, vec![event(2)]).await.unwrap();
     assert_eq!(store.events(&old.session, 0).await.unwrap(), ["event 1", "event 2"]);
 }
 
 #[tokio::test]
 async fn a_failed_append_writes_nothing() {
     let (_directory, store, lease) = store_with_session().await;
-    assert!(store.append(&lease, 2, &[event(2), event(1)]).await.is_err());
+    assert!(store.append(&lease, 2, vec![event(2), event(1)]).await.is_err());
     assert_eq!(store.events(&lease.session, 0).await.unwrap(), ["event 1"]);
 }
 
@@ -47,7 +47,7 @@ async fn long_output_comes_back_whole_and_goes_with_its_session() {
     let (_directory, store, lease) = store_with_session().await;
     let data: Vec<u8> = (0..3_000_000_u32).map(|n| (n % 251) as u8).collect();
     let output = || Write::Output(OutputRow { digest: "d".into(), data: data.clone() });
-    store.append(&lease, 2, &[output(), output()]).await.unwrap();
+    store.append(&lease, 2, vec![output(), output()]).await.unwrap();
     assert!(store.output(&lease.session, "d").await.unwrap() == data);
     store.delete_session(&lease.session).await.unwrap();
     assert!(store.output(&lease.session, "d").await.unwrap().is_empty());
@@ -64,7 +64,7 @@ async fn the_first_end_of_a_job_stands() {
         ended_ms,
         body: body.into(),
     };
-    store.append(&lease, 2, &[Write::Job(job(0, "running"))]).await.unwrap();
+    store.append(&lease, 2, vec![Write::Job(job(0, "running"))]).await.unwrap();
     store.end_job(&job(5, "exited"), None).await.unwrap();
     store.end_job(&job(6, "lost"), None).await.unwrap();
     assert_eq!(store.jobs(JobFilter::IdPrefix("proc_")).await.unwrap(), [job(5, "exited")]);
@@ -89,4 +89,15 @@ async fn a_file_that_is_no_database_is_named() {
     std::fs::write(&path, "not a database, but long enough to have been one ".repeat(50)).unwrap();
     let error = Store::open(&path).await.err().unwrap().to_string();
     assert!(error.contains("posel.db") && error.contains("not a database"), "{error}");
+}
+
+#[tokio::test]
+async fn appends_that_share_a_commit_succeed_and_fail_alone() {
+    let (_directory, store, lease) = store_with_session().await;
+    let stale = Lease { epoch: 0, ..lease.clone() };
+    let appends = [(&lease, 2), (&lease, 3), (&stale, 4), (&lease, 1), (&lease, 5)];
+    let appends = appends.map(|(lease, position)| store.append(lease, 2, vec![event(position)]));
+    let results = futures::future::join_all(appends).await;
+    assert!(matches!(results[..], [Ok(()), Ok(()), Err(StoreError::Fenced), Err(StoreError::Sql(_)), Ok(())]));
+    assert_eq!(store.events(&lease.session, 0).await.unwrap().len(), 4);
 }
