@@ -39,11 +39,11 @@ fn turns_share_a_session_that_can_be_resumed() {
     let rig = Rig::new();
     rig.write("port.conf", "port = 80\n");
     let edit = json!({"path": "port.conf", "old_string": "80", "new_string": "81"});
-    let model = rig.script([Step::run("cd /; echo out$((1+1))"), Step::say("First."), Step::run("pwd; cd -")]);
-    model.script([Step::say("Second."), Step::call("patch", edit), Step::say("Third.")]);
+    let model = rig.script([Step::run("export OLD=$PWD; cd /; echo out$((1+1))"), Step::say("First.")]);
     let mut terminal = open(&rig, &[]);
     say(&mut terminal, "one", "First.");
     ["● terminal on local", "  out2", "tokens in"].iter().for_each(|part| assert_contains(terminal.screen(), part));
+    model.script([Step::run("pwd; cd $OLD"), Step::say("Second."), Step::call("patch", edit), Step::say("Third.")]);
     say(&mut terminal, "two", "Second.");
     assert!(model.last().last_result()["output"].as_str().unwrap().starts_with("/\n"));
     let session = leave(terminal);

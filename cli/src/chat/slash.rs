@@ -3,7 +3,7 @@
 use clap::Parser;
 use posel_config::suggestion;
 use posel_proto::run_request::Resume;
-use posel_proto::{ListSessionsRequest, RunRequest};
+use posel_proto::{ListSessionsRequest, ListToolsRequest, RunRequest, ToolSummary};
 
 use super::{Chat, Next};
 use crate::Cli;
@@ -16,6 +16,8 @@ use crate::render::text;
 /// How many sessions `/resume` looks through, and how many it offers.
 const SESSIONS_SEARCHED: u32 = 200;
 const SESSIONS_OFFERED: usize = 10;
+/// An MCP server can have thousands.
+const TOOLS_NAMED: usize = 12;
 
 const KEYS: &str = "\
 Alt-Enter, or `\\` and Enter, starts a new line. Tab completes a command, and Ctrl-R searches the history. \
@@ -83,9 +85,7 @@ impl Chat<'_> {
             Command::On | Command::Model if argument.is_empty() => self.switch(settings).await?,
             Command::On => self.switch(RunRequest { on: argument, ..settings }).await?,
             Command::Model => self.switch(RunRequest { model: argument, ..settings }).await?,
-            Command::Tools if argument.is_empty() && !settings.toolsets.is_empty() => {
-                self.run_command("tools", &[], &format!("list --toolsets {}", settings.toolsets.join(","))).await?;
-            }
+            Command::Tools if argument.is_empty() => self.list_tools().await?,
             Command::Tools => {
                 self.run_command("tools", &["search", "enable", "disable"], &argument).await?;
                 if argument.starts_with("enable") && self.session().is_some() {
@@ -133,6 +133,21 @@ impl Chat<'_> {
         Ok(())
     }
 
+    /// A row for each toolset, where `posel tools list` has one for each tool.
+    async fn list_tools(&mut self) -> Result<()> {
+        let request = ListToolsRequest { toolsets: self.settings.toolsets.clone() };
+        let mut tools = self.client.list_tools(request).await?.into_inner().tools;
+        tools.retain(|tool| tool.enabled);
+        tools.sort_by(|one, other| one.toolset.cmp(&other.toolset));
+        let row = |set: &[ToolSummary]| {
+            let mut names: Vec<_> = set.iter().take(TOOLS_NAMED).map(|tool| format!("`{}`", tool.name)).collect();
+            names.extend((set.len() > TOOLS_NAMED).then(|| format!("and {} more", set.len() - TOOLS_NAMED)));
+            Some(format!("| {} | {} |\n", text::one_line(&set.first()?.toolset), text::one_line(&names.join(", "))))
+        };
+        let rows: String = tools.chunk_by(|one, next| one.toolset == next.toolset).filter_map(row).collect();
+        print(&format!("| Toolset | Enabled |\n|---|---|\n{rows}\n`/tools list` also says what is off, and why."))
+    }
+
     async fn offer_sessions(&mut self) -> Result<()> {
         let request = ListSessionsRequest { limit: SESSIONS_SEARCHED, ..Default::default() };
         let sessions = self.client.list_sessions(request).await?.into_inner().sessions;
@@ -148,9 +163,13 @@ impl Chat<'_> {
 
 fn help() -> Result<()> {
     let row = |(_, name, argument, purpose): &(_, &str, &str, &str)| format!("| `{name}` {argument} | {purpose} |\n");
-    let page = format!("| Command | |\n|---|---|\n{}\n{KEYS}", COMMANDS.iter().map(row).collect::<String>());
+    let page = format!("| Command | Does |\n|---|---|\n{}\n{KEYS}", COMMANDS.iter().map(row).collect::<String>());
+    print(&page)
+}
+
+fn print(page: &str) -> Result<()> {
     let mut markdown = Markdown::new(false);
-    markdown.push(&page)?;
+    markdown.push(page)?;
     markdown.finish()
 }
 

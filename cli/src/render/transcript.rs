@@ -79,6 +79,7 @@ impl View for Transcript {
             Kind::Prompt(prompt) if reading => {
                 self.step(&paint(WARNING, format!("? {}", text::visible(&prompt.text))))?
             }
+            Kind::Prompt(_) => self.set_apart()?,
             Kind::Answer(answer) if reading => self.step(&paint(DIM, answered(answer, &event.actor)))?,
             Kind::Notice(note) | Kind::Progress(note) => self.step(&paint(DIM, text::clean(note.text.trim_end())))?,
             Kind::Subagent(subagent) => {
