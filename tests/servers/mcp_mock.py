@@ -60,8 +60,10 @@ def call(name, arguments, headers):
 def answer(message, headers):
     parameters = message.get("params") or {}
     match message["method"]:
-        case "initialize":
-            log("session")
+        case "server/discover" if setting("modern"):
+            versions, caching = ["2026-07-28"], {"ttlMs": 0, "cacheScope": "private"}
+            result = {"resultType": "complete", "supportedVersions": versions, "capabilities": {"tools": {}}, **caching}
+        case "initialize" if not setting("modern"):
             offers = {"tools": {"listChanged": True}} | ({"resources": {}} if setting("resource") else {})
             identity = {"name": "mock", "version": "1.2"}
             result = {"protocolVersion": "2025-06-18", "capabilities": offers, "serverInfo": identity}

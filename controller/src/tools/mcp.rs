@@ -33,7 +33,7 @@ pub async fn offered(snapshot: &Snapshot, wanted: impl Fn(&str) -> bool, wait: W
             Arc::new(Source { server: name.into(), toolset: format!("mcp-{name}"), masker: snapshot.masker.clone() });
         let define = |tool: &Arc<posel_mcp::Tool>| Arc::new(Served { source: source.clone(), tool: tool.clone() }) as _;
         offered.tools.extend(catalogue.tools.iter().map(define));
-        let problems = server.problem().into_iter().chain(catalogue.warnings.iter().cloned());
+        let problems = server.present_problem().into_iter().chain(catalogue.warnings.iter().cloned());
         offered.problems.extend(problems.map(|problem| (name.to_owned(), problem)));
     }
     offered

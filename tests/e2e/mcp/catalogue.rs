@@ -146,3 +146,11 @@ fn resources_are_listed_and_read() {
     mock.configure(json!({"tools": {"resources": false}}));
     assert_eq!(listed(&rig).len(), 2);
 }
+
+#[test]
+fn a_server_that_has_only_the_newest_protocol_works() {
+    let rig = Rig::new();
+    McpMock::new(&rig, "s").set("modern", "on");
+    rig.posel(["mcp", "test"]).ok().prints("MCP 2026-07-28");
+    assert_eq!(echoed(&rig.call("mcp__s__echo", json!({"a": 1}))), json!({"a": 1}));
+}

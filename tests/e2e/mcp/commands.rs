@@ -60,7 +60,7 @@ fn json_is_imported_as_people_save_it() {
         "crm": {"url": "https://crm.example.org/mcp", "timeout": 60, "headers": headers},
     });
     assert_eq!(written(&rig), expected);
-    rig.command(["mcp", "add", "-"]).run_with(saved).ok();
+    rig.command(["mcp", "add", "-"]).run_with(format!("```json\n{}\n```\n", saved.trim_start_matches('\u{feff}'))).ok();
     assert_eq!((written(&rig), file(&rig, ".env").lines().count()), (expected, 3));
     rig.posel(["mcp", "list"]).ok().prints("disabled").hides(TOKEN);
 }

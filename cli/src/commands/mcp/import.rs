@@ -11,8 +11,10 @@ const URL_KEYS: [&str; 3] = ["url", "serverUrl", "httpUrl"];
 /// Programs disagree on the unit of `timeout`. Nobody waits this many seconds, and all wait this many milliseconds.
 const MILLISECONDS_FROM: u64 = 3601;
 
-/// Comments and trailing commas are allowed, and so is an excerpt without its outer braces.
+/// Comments and trailing commas are allowed, and so is an excerpt from a README: fenced, or without its outer braces.
 pub fn parse(text: &str) -> Result<Value, String> {
+    let lines = text.lines().map(|line| if line.trim_start().starts_with("```") { "" } else { line });
+    let text = &lines.collect::<Vec<_>>().join("\n");
     let whole = if text.trim_start().starts_with('"') { &format!("{{{text}\n}}") } else { text };
     let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
     parse_to_serde_value(whole, &options)
@@ -50,8 +52,8 @@ fn entry(name: &str, given: &Value) -> Result<Value, String> {
         match key.as_str() {
             "includeTools" => entry["tools"]["include"] = value.clone(),
             _ if is_blank(value) => {}
-            "command" | "cwd" => entry[key] = text(value).ok_or_else(|| wrong("text"))?,
-            key if URL_KEYS.contains(&key) => entry["url"] = text(value).ok_or_else(|| wrong("text"))?,
+            "command" | "cwd" => entry[key] = word(value).ok_or_else(|| wrong("text"))?,
+            key if URL_KEYS.contains(&key) => entry["url"] = word(value).ok_or_else(|| wrong("text"))?,
             "args" => {
                 let args = value.as_array().and_then(|args| args.iter().map(text).collect());
                 entry[key] = args.ok_or_else(|| wrong("a list of texts"))?;
@@ -70,7 +72,8 @@ fn entry(name: &str, given: &Value) -> Result<Value, String> {
                 }
             }
             "timeout" => {
-                let time = value.as_u64().or_else(|| value.as_str()?.parse().ok()).ok_or_else(|| wrong("a number"))?;
+                let time = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+                let time = time.ok_or_else(|| wrong("a number"))?.ceil() as u64;
                 entry[key] = if time >= MILLISECONDS_FROM { time.div_ceil(1000) } else { time }.into();
             }
             "excludeTools" | "disabledTools" => entry["tools"]["exclude"] = value.clone(),
@@ -103,6 +106,10 @@ fn split_command(entry: &mut Value) {
 
 fn is_path(command: &str) -> bool {
     posel_config::file::resolve_path(command, ".".as_ref()).exists()
+}
+
+fn word(value: &Value) -> Option<Value> {
+    Some(text(value)?.as_str()?.trim().into())
 }
 
 /// A scalar as text, with editors' own variables in Posel's terms.

@@ -20,6 +20,9 @@ use crate::{CallError, ConnectError, connection::MAX_MESSAGE_MIB};
 const MAX_REDIRECTS: usize = 5;
 const ERROR_BODY_BYTES: usize = 500;
 
+/// How servers made with the official SDKs' examples refuse a session that they do not know, in place of a 404.
+pub const NO_SESSION: &str = "No valid session ID";
+
 pub type Error = StreamableHttpError<reqwest::Error>;
 
 pub fn parse_url(url: &str) -> Result<Url, String> {

@@ -164,6 +164,9 @@ impl Connection {
     async fn failure(&self, error: ServiceError) -> CallError {
         let unknown = |why: &str| CallError::Unknown(why.to_owned());
         let (mark, error) = match error {
+            ServiceError::McpError(error) if self.process.is_none() && error.message.contains(http::NO_SESSION) => {
+                (&self.failed, CallError::NotSent(error.message.into_owned()))
+            }
             ServiceError::McpError(error) => return rejected(error),
             ServiceError::ResponseTooLarge { .. } => {
                 return unknown(&format!("its reply is larger than the limit of {MAX_MESSAGE_MIB} MiB"));

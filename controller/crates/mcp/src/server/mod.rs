@@ -74,6 +74,12 @@ impl Server {
         self.knowledge().lock().setback.as_ref().map(|setback| setback.problem.clone())
     }
 
+    /// The same, unless it is only remembered of a server that has worked and is not needed yet.
+    pub fn present_problem(&self) -> Option<String> {
+        let has_failed = self.link.try_lock().is_ok_and(|link| matches!(*link, Link::Down { .. }));
+        self.problem().filter(|_| has_failed || self.catalogue().is_none())
+    }
+
     pub fn is_connected(&self) -> bool {
         self.link.try_lock().is_ok_and(|link| matches!(&*link, Link::Up { connection, .. } if connection.is_open()))
     }
