@@ -37,7 +37,7 @@ pub fn warm() {
     let _serve = rig.serve();
     let posel = Times::of(20, || uname(&rig, "web*", HOSTS)).print("posel: `uname` on 100 SSH hosts, warm");
     let workers = rig.processes_with("posel-worker");
-    let daemons = workers.iter().filter(|pid| process::command_line(**pid).contains(" serve "));
+    let daemons = workers.iter().filter(|pid| process::command_line(**pid).contains(" detached "));
     print_memory("posel: the largest idle worker", daemons.map(|pid| process::rss(*pid)).max().unwrap());
 
     let seconds = parallel_ssh(&rig, &lab, &server, 11).run().ok().stdout;

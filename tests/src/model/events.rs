@@ -111,7 +111,7 @@ impl Turn {
         for (index, (item, field, kind, pieces)) in items.iter_mut().enumerate() {
             item["id"] = json!(format!("item_{number}_{index}"));
             let mut announced = item.clone();
-            announced[*field] = Value::Null;
+            announced[*field] = if *field == "content" { json!([]) } else { json!("") };
             events.push(json!({"type": "response.output_item.added", "output_index": index, "item": announced}));
             let kind = format!("response.{kind}.delta");
             events.extend(pieces.iter().map(|piece| json!({"type": kind, "output_index": index, "delta": piece})));
@@ -119,7 +119,8 @@ impl Turn {
         }
         let response = json!({
             "output": items.into_iter().map(|(item, ..)| item).collect::<Value>(),
-            "usage": {"input_tokens": input, "output_tokens": output},
+            "id": format!("response_{number}"),
+            "usage": {"input_tokens": input, "output_tokens": output, "total_tokens": input + output},
             "incomplete_details": self.out_of_tokens.then(|| json!({"reason": "max_output_tokens"})),
         });
         let kind = self.reason(["response.completed", "response.completed", "response.incomplete"]);
