@@ -42,6 +42,8 @@ impl Principal {
     /// Whoever can open the profile's socket can read its files, and so is admin.
     pub fn owner() -> Self {
         let name = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        // Notes and jobs go by this name, so it must be the same where nothing has set those.
+        let name = name.or_else(|| uzers::get_current_username()?.into_string().ok());
         let name = name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
         Self { name, grant: Grant::admin(), token: None }
     }

@@ -2,7 +2,7 @@
 
 use tokio::task::JoinHandle;
 
-use super::{Job, Overlap, Rights, Run, Spec, runner, scheduler};
+use super::{Job, Overlap, Rights, Run, Spec, Work, runner, scheduler};
 use crate::{
     Controller, RequestError,
     journal::{Grant, conceal, now_ms},
@@ -68,6 +68,11 @@ impl Jobs<'_> {
         if self.visible(Some(&spec.name)).await?.iter().any(|job| job.user == self.user && job.id != old.id) {
             return Err(taken(&spec.name));
         }
+        let read_only = rights.read_only || old.rights.read_only;
+        if read_only && matches!(spec.work, Work::Command(_)) {
+            return Err(RequestError::Invalid("that job is read-only, which only a prompt can be".to_owned()));
+        }
+        let rights = Rights { read_only, ..rights };
         let new = self.checked(Job { spec, rights, ..old }).await?;
         self.change(id, |job| {
             let is_retimed = (&job.spec.schedule, job.spec.repeat) != (&new.spec.schedule, new.spec.repeat);

@@ -125,7 +125,9 @@ impl Runner<'_> {
                 }
                 None => {
                     self.check_token().await?;
-                    open(controller, self.job, id.clone()).await?
+                    // Nothing has run, so the failure is reported and not tried again behind the schedule's back.
+                    let opened = open(controller, self.job, id.clone()).await;
+                    opened.map_err(|error| RequestError::Invalid(error.to_string()))?
                 }
             };
             self.follow(opened).await?;

@@ -7,6 +7,8 @@ use crate::tools::excerpt;
 
 /// Words beyond these are ignored.
 const MAX_WORDS: usize = 48;
+/// A shorter prefix would stand for much of the vocabulary.
+const LEAST_PREFIX_BYTES: usize = 3;
 /// How much of a message a snippet shows before the match, and from there on.
 const LEAD_BYTES: usize = 50;
 const SNIPPET_BYTES: usize = 190;
@@ -28,7 +30,9 @@ impl Query {
                 _ => {
                     let words: Vec<_> = words(term).map(|(_, word)| word).take(room).collect();
                     room -= words.len();
-                    phrases.extend((!words.is_empty()).then(|| Phrase { words, open_ended: term.ends_with('*') }));
+                    let open_ended =
+                        term.ends_with('*') && words.last().is_some_and(|word| word.len() >= LEAST_PREFIX_BYTES);
+                    phrases.extend((!words.is_empty()).then_some(Phrase { words, open_ended }));
                 }
             }
         }

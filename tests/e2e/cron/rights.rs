@@ -78,11 +78,14 @@ fn a_job_gets_no_toolset_or_target_that_its_maker_lacked() {
         create("job", json!({"prompt": "look", "enabled_toolsets": ["terminal", "file"]})),
         create("script", json!({"script": "true"})),
         create("wider", json!({"prompt": "look", "on": "web2"})),
+        Step::call("cronjob_manage", json!({"action": "run", "job_id": "elsewhere"})),
         Step::say("done"),
     ]);
+    add(&rig, "elsewhere", YEARLY, &["--on", "all", "--command", "true"]);
     rig.posel(["run", "--yes", "--on", "web1", "schedule it"]).ok();
     assert_contains(&model.last().results()[1]["error"], "need the terminal");
     assert_contains(&model.last().results()[2]["error"], "outside this session's targets");
+    assert_contains(&model.last().results()[3]["error"], "web2 is outside this session's targets");
 
     rig.config(json!({"toolsets": null}));
     rig.script([Step::run("touch marker"), Step::say("no")]);

@@ -141,7 +141,7 @@ fn each_kind_of_failure_is_one() {
         assert_eq!(run["status"], "failed", "{run}");
         assert_contains(&run["reason"], reason);
     }
-    assert_contains(&history(&rig, "3")[0]["output"], "[ok on web[1-2]]\nhello");
+    assert_contains(history(&rig, "3")[0]["output"].as_str().unwrap(), "[ok on web[1-2]]\nhello");
     assert_contains(model.last().system(), "begin the answer with [PROBLEM]");
     assert!(rig.processes_with("sleep 977").is_empty());
 }

@@ -1,6 +1,8 @@
 //! From a call's arguments to a job that has no more than the calling session.
 
-use posel_inventory::{Origin, fold_names};
+use std::sync::Arc;
+
+use posel_inventory::{Origin, Target, fold_names};
 
 use super::{CronjobManage, Verb};
 use crate::{
@@ -17,6 +19,10 @@ const NAME_BYTES: usize = 40;
 /// Models send an empty text for what they leave out.
 fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}
+
+pub(super) fn selector(targets: &[Arc<Target>]) -> String {
+    fold_names(&targets.iter().map(|target| target.name.as_str()).collect::<Vec<_>>())
 }
 
 impl CronjobManage {
@@ -56,7 +62,7 @@ impl CronjobManage {
         let targets = session.select(spec.on.as_deref())?;
         if session.setup.scope.is_some() {
             // A selector could come to match more than the session had.
-            spec.on = Some(fold_names(&targets.iter().map(|target| target.name.as_str()).collect::<Vec<_>>()));
+            spec.on = Some(selector(&targets));
         }
         if matches!(spec.work, Work::Command(_)) || !spec.verify.is_empty() {
             let terminal = session.toolbox.find(Terminal::NAME).await;

@@ -81,7 +81,18 @@ impl Tool for CronjobManage {
         };
         let text = match self.action {
             Verb::Create | Verb::Update => self.describe(&self.draft(session).await?, session),
-            _ => self.named(session).await?.spec.name,
+            _ => {
+                let spec = self.named(session).await?.spec;
+                // A session that `--on` confines must not act elsewhere through a job.
+                if session.setup.scope.is_some() {
+                    let targets = match &spec.on {
+                        Some(on) => session.inventory.select(on).map_err(ToolError::failed)?,
+                        None => vec![session.inventory.default_target()],
+                    };
+                    session.select(Some(&draft::selector(&targets)))?;
+                }
+                spec.name
+            }
         };
         let (text, reason) =
             (format!("cron {verb} {text}"), "a scheduled job acts after this session, with nobody watching");
