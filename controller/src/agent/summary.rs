@@ -93,7 +93,9 @@ fn transcript(earlier: &str, old: &[&Message], room: usize) -> String {
     let share = fair_share(old, room.saturating_sub(text.len())).max(LEAST_LINE_BYTES);
     for message in old {
         let (speaker, words) = match message {
-            Message::User { text } => ("operator", excerpt::fit(text, share.max(room / 8))),
+            Message::User { text } | Message::Image { text, .. } => {
+                ("operator", excerpt::fit(text, share.max(room / 8)))
+            }
             Message::Assistant(reply) => {
                 let calls: String =
                     reply.calls.iter().map(|call| format!(" {}({})", call.name, call.arguments)).collect();

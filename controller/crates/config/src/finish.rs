@@ -34,6 +34,10 @@ impl Finisher<'_> {
 
         self.resolve(&mut config.ssh_config);
         self.resolve(&mut config.tools.tool_search.model_dir);
+        self.resolve(&mut config.tts.piper.voice);
+        for path in &mut config.security.website_blocklist.shared_files {
+            *path = resolve_path(&*path, self.base);
+        }
         for source in &mut config.inventory {
             let path = resolve_path(&*source, self.base);
             if !source.contains(',') || path.exists() {

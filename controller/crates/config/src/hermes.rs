@@ -27,20 +27,20 @@ const UNUSED: &[(&str, &str)] = &[
         "_config_version always_log_local attachments auth bedrock browser checkpoints clarify \
          computer_use context context_file_max_chars credential_pool_strategies curator dashboard database \
          desktop discord display file_read_max_chars filter_silence_narration gateway goals \
-         group_sessions_per_user honcho hooks hooks_auto_accept human_delay image_gen kanban known_builtin_toolsets \
+         group_sessions_per_user honcho hooks hooks_auto_accept human_delay kanban known_builtin_toolsets \
          known_plugin_toolsets logging lsp matrix mattermost max_concurrent_sessions max_live_sessions mcp \
          mcp_discovery_timeout moa model_aliases model_catalog monitoring multiplex_profiles network \
          onboarding openrouter paste_collapse_char_threshold paste_collapse_threshold \
          paste_collapse_threshold_fallback personalities platform_hints platforms plugins prefill_messages_file \
          privacy profile_routes prompt_caching provider_routing proxy quick_commands require_mention reset_triggers \
          runtime session_reset sessions signal skills slack smart_model_routing streaming stt stt_echo_transcripts \
-         telegram telemetry thread_sessions_per_user timeouts tool_budget tool_loop_guardrails tts \
-         unauthorized_dm_behavior updates vertex video_gen vision voice wake_word web whatsapp worktree worktree_sync \
+         telegram telemetry thread_sessions_per_user timeouts tool_budget tool_loop_guardrails \
+         unauthorized_dm_behavior updates vertex video_gen vision voice wake_word whatsapp worktree worktree_sync \
          x_search",
     ),
     (
         "ModelConfig",
-        "auth_mode discover_models entra fallback_chain key_cmd max_concurrency models no_progress_timeout \
+        "auth_mode discover_models download_timeout entra fallback_chain key_cmd max_concurrency models no_progress_timeout \
          ollama_num_ctx openai_runtime persist_switch_by_default rateLimitDelay rate_limit_delay reasoning_effort \
          session_affinity_header ssl_ca_cert ssl_verify streaming supports_vision",
     ),
@@ -48,7 +48,7 @@ const UNUSED: &[(&str, &str)] = &[
         "AuxiliaryConfig",
         "approval background_review curator flush_memories goal_judge kanban_decomposer mcp memory_query_rewrite \
          moa_aggregator moa_reference monitor profile_describer session_search skills_hub title_generation \
-         transient_retries triage_specifier tts_audio_tags tts_rewrite vision web_extract",
+         transient_retries triage_specifier tts_audio_tags tts_rewrite web_extract",
     ),
     (
         "AgentConfig",
@@ -80,6 +80,18 @@ const UNUSED: &[(&str, &str)] = &[
         "acp api_server bluebubbles cron dingtalk discord email feishu google_chat homeassistant matrix mattermost \
          qqbot signal slack sms teams telegram webhook wecom wecom_callback weixin whatsapp whatsapp_cloud yuanbao",
     ),
+    (
+        "WebConfig",
+        "cache_enabled cache_exempt_hosts cache_ttl_minutes extract_backend keyless_fallback keyless_rescue \
+         provider_tier use_gateway",
+    ),
+    ("ImageGenConfig", "deepinfra fal krea max_parallel_requests model openrouter provider use_gateway xai"),
+    (
+        "TtsConfig",
+        "deepinfra edge elevenlabs gemini kittentts minimax mistral neutts providers speed streaming use_gateway xai",
+    ),
+    ("MediaApiConfig", "language max_text_length speed"),
+    ("PiperConfig", "length_scale noise_scale noise_w_scale normalize_audio speaker_id use_cuda voices_dir volume"),
     ("MemoryConfig", "flush_min_turns nudge_interval provider"),
     (
         "CronConfig",
@@ -104,8 +116,8 @@ const UNUSED: &[(&str, &str)] = &[
     ("ApprovalsConfig", "cron_mode destructive_slash_confirm mcp_reload_confirm"),
     (
         "SecurityConfig",
-        "acked_advisories allow_lazy_installs allow_private_urls approval protected_instruction_extra_patterns \
-         protected_instruction_files tirith_enabled tirith_fail_open tirith_path tirith_timeout website_blocklist",
+        "acked_advisories allow_lazy_installs approval protected_instruction_extra_patterns \
+         protected_instruction_files tirith_enabled tirith_fail_open tirith_path tirith_timeout",
     ),
 ];
 
@@ -127,7 +139,7 @@ pub(crate) fn shorthand(section: &str) -> Option<&'static str> {
 /// The same for a section that is known by its dotted path.
 pub(crate) fn shorthand_at(path: &str) -> Option<&'static str> {
     shorthand(match path {
-        "model" | "auxiliary.compression" => "ModelConfig",
+        "model" | "auxiliary.compression" | "auxiliary.vision" => "ModelConfig",
         "tools.tool_search" => "ToolSearchConfig",
         _ => return None,
     })

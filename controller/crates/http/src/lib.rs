@@ -1,5 +1,6 @@
 //! The HTTP client set-up that every outgoing request shares.
 
+mod policy;
 mod public;
 
 use std::{error::Error, time::Duration};
@@ -7,7 +8,10 @@ use std::{error::Error, time::Duration};
 use reqwest::{Client, ClientBuilder};
 use url::{Host, Url};
 
-pub use self::public::{NotPublic, is_public, public_client_for};
+pub use self::{
+    policy::{Policy, Refusal},
+    public::{NotPublic, is_public, public_client_for},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

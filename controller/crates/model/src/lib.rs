@@ -16,7 +16,7 @@ mod setup;
 mod wire;
 
 pub use conversation::Conversation;
-pub use message::{Finish, Message, Reasoning, Reply, ToolCall, ToolSpec, Usage};
+pub use message::{Finish, Image, Message, Reasoning, Reply, ToolCall, ToolSpec, Usage};
 pub use model::{Model, ModelError, Progress};
 pub use providers::{PROVIDER_KEY_VARIABLES, PROVIDERS, Provider};
 pub use setup::SetupError;

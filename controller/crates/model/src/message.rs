@@ -10,6 +10,11 @@ pub enum Message {
     User {
         text: String,
     },
+    /// An image from the user, with what is asked about it.
+    Image {
+        image: Image,
+        text: String,
+    },
     Assistant(Reply),
     /// Every call of a reply needs one, directly after that reply.
     ToolResult {
@@ -24,11 +29,23 @@ impl Message {
     /// The length of its text and arguments.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::User { text } | Self::ToolResult { content: text, .. } => text.len(),
+            Self::User { text } | Self::Image { text, .. } | Self::ToolResult { content: text, .. } => text.len(),
             Self::Assistant(reply) => {
                 reply.text.len() + reply.calls.iter().map(|call| call.arguments.len()).sum::<usize>()
             }
         }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Image {
+    pub media_type: &'static str,
+    pub base64: String,
+}
+
+impl Image {
+    pub(crate) fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
     }
 }
 

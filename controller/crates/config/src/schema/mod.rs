@@ -1,21 +1,27 @@
 //! The keys of `config.yaml`, their types and their defaults. Names are Hermes's wherever it has one.
 
+mod addresses;
 mod agent;
 mod cron;
 mod delegation;
 mod mcp;
+mod media;
 mod memory;
 mod model;
 mod safety;
 mod target;
 mod tools;
+mod web;
 
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-pub use self::{agent::*, cron::*, delegation::*, mcp::*, memory::*, model::*, safety::*, target::*, tools::*};
+pub use self::{
+    addresses::*, agent::*, cron::*, delegation::*, mcp::*, media::*, memory::*, model::*, safety::*, target::*,
+    tools::*, web::*,
+};
 
 /// The whole file. Once loaded, its paths on the controller are absolute and its variables are expanded.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +59,9 @@ pub struct Config {
     pub custom_toolsets: IndexMap<String, Vec<String>>,
     pub tools: ToolsConfig,
     pub mcp_servers: IndexMap<String, McpServerConfig>,
+    pub web: WebConfig,
+    pub image_gen: ImageGenConfig,
+    pub tts: TtsConfig,
     pub memory: MemoryConfig,
     pub cron: CronConfig,
     /// Read it through [`Config::timezone`].
@@ -80,6 +89,7 @@ impl Config {
         let path = |keys: &[&str]| keys.iter().map(|key| (*key).to_owned()).collect();
         let mut models = vec![(path(&["model"]), &self.model)];
         models.push((path(&["auxiliary", "compression"]), &self.auxiliary.compression));
+        models.push((path(&["auxiliary", "vision"]), &self.auxiliary.vision));
         models.extend(self.providers.iter().map(|(name, model)| (path(&["providers", name]), model)));
         for (key, list) in
             [("custom_providers", &self.custom_providers), ("fallback_providers", &self.fallback_providers)]

@@ -34,4 +34,5 @@ pub struct ModelConfig {
 #[serde(default)]
 pub struct AuxiliaryConfig {
     pub compression: ModelConfig,
+    pub vision: ModelConfig,
 }

@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use super::{BlocklistConfig, PrivateUrls};
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ApprovalsConfig {
@@ -53,11 +55,18 @@ pub enum RuleAction {
 pub struct SecurityConfig {
     /// Whether what looks like a credential is masked too. Known secrets always are.
     pub redact_secrets: bool,
+    /// Which private addresses the web tools and the browser may reach.
+    pub allow_private_urls: PrivateUrls,
+    pub website_blocklist: BlocklistConfig,
 }
 
 impl Default for SecurityConfig {
     fn default() -> Self {
-        Self { redact_secrets: true }
+        Self {
+            redact_secrets: true,
+            allow_private_urls: PrivateUrls::All(false),
+            website_blocklist: BlocklistConfig::default(),
+        }
     }
 }
 

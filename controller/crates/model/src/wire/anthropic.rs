@@ -59,6 +59,11 @@ impl Wire for Anthropic {
     fn encode(&self, dialect: &Dialect, message: &Message, list: &mut List) {
         let block = match message {
             Message::User { text } => json!({"type": "text", "text": or_placeholder(text)}),
+            Message::Image { image, text } => {
+                let source = json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
+                list.push_block("user", &json!({"type": "image", "source": source}));
+                json!({"type": "text", "text": or_placeholder(text)})
+            }
             Message::ToolResult { call_id, content, is_error, .. } => json!({
                 "type": "tool_result",
                 "tool_use_id": identifier(call_id),

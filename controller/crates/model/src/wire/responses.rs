@@ -44,6 +44,13 @@ impl Wire for Responses {
     fn encode(&self, dialect: &Dialect, message: &Message, list: &mut List) {
         match message {
             Message::User { text } => list.push(&json!({"role": "user", "content": or_placeholder(text)})),
+            Message::Image { image, text } => {
+                list.push_block(
+                    "user",
+                    &json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
+                );
+                list.push_block("user", &json!({"type": "input_text", "text": or_placeholder(text)}));
+            }
             Message::ToolResult { call_id, content, .. } => {
                 list.push(&json!({"type": "function_call_output", "call_id": identifier(call_id), "output": content}));
             }

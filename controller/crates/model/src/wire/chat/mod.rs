@@ -47,6 +47,10 @@ impl Wire for Chat {
     fn encode(&self, dialect: &Dialect, message: &Message, list: &mut List) {
         let (mut item, text) = match message {
             Message::Assistant(reply) => return list.push(&assistant(dialect, reply)),
+            Message::Image { image, text } => {
+                list.push_block("user", &json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+                return list.push_block("user", &json!({"type": "text", "text": or_placeholder(text)}));
+            }
             Message::User { text } => (json!({"role": "user"}), text),
             Message::ToolResult { call_id, content, .. } => (json!({"role": "tool", "tool_call_id": call_id}), content),
         };
