@@ -18,6 +18,10 @@ const SYSTEM: &str = "/etc /usr /bin /sbin /lib /lib32 /lib64 /libx32 /boot /efi
 const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker gcloud .netrc .pgpass .my.cnf .npmrc .pypirc .env .env.* \
     .git-credentials .vault-token .htpasswd .password-store .k5login .rhosts authorized_keys* id_rsa* id_ed25519* \
     id_ecdsa* *.pem *.key *.p12 *.pfx *.jks *.keytab kubeconfig credentials credentials.* secrets.y*ml *.tfstate";
+/// Files that hold a database or a disk.
+const DATA: &str = "*.db *.sqlite *.sqlite3 *.rdb *.aof *.ibd ibdata* *.mdf *.qcow2 *.vmdk *.vdi";
+/// Where services keep what they serve.
+const SERVED: &str = "/srv /opt /data /mnt /var/www";
 /// Files whose content is run at the next login or by another program.
 const START_UP: &str = "*/.bashrc */.bash_profile */.bash_login */.bash_logout */.bash_aliases */.bash_history */.profile \
     */.zshrc */.zshenv */.zprofile */.zlogin */.cshrc */.pam_environment */.gitconfig */.git/config */.git/hooks* \
@@ -73,6 +77,7 @@ pub(super) fn write_risk(word: &Word, directory: Option<&str>, access: Access) -
     let parts: Vec<_> = path.split('/').skip(1).collect();
     let top = parts.first().copied().unwrap_or_default();
     let is_log_entry = access == Access::Append && within("/var/log");
+    let is_served = within(SERVED) && matches!(parts[..], [_, _, name] if !name.contains('.'));
 
     let what = if access != Access::Take && like(SINKS, &path) {
         return Risk::ReadOnly;
@@ -80,12 +85,14 @@ pub(super) fn write_risk(word: &Word, directory: Option<&str>, access: Access) -
         "holds credentials"
     } else if like(START_UP, &path) {
         "is a start-up file"
+    } else if parts.last().is_some_and(|name| like(DATA, name)) && !within("/tmp /var/tmp /backup /backups") {
+        "holds a database or a disk"
     } else if top.is_empty()
         || top.contains(['*', '?', '[', '{', '$'])
         || (within(SYSTEM) && !within(SCRATCH) && !is_log_entry)
     {
         "is a system file"
-    } else if access == Access::Take && (parts.len() == 1 || (parts.len() == 2 && top != "tmp")) {
+    } else if access == Access::Take && (parts.len() == 1 || (parts.len() == 2 && top != "tmp") || is_served) {
         "is a main directory"
     } else if access == Access::Take && word.text.ends_with("/*") && !within("/tmp") && !within(HOME) {
         "is all that a directory holds"

@@ -104,7 +104,15 @@ impl Judge {
         if entry.is_some() && call.arguments.operands().next().is_some_and(Word::is_unknown) {
             return self.ask(program, "is given a subcommand that is known only when it runs");
         }
+        if entry.is_none() && words.is_empty() && self.is_under_sudo() {
+            return self.ask(program, "is not known, and runs as root");
+        }
         self.raise(verbs::of_unknown(&call));
+    }
+
+    fn is_under_sudo(&self) -> bool {
+        let command = self.current.and_then(|index| self.judgement.commands.get(index));
+        command.is_some_and(|command| command.spellings.iter().any(|spelling| spelling.starts_with("sudo ")))
     }
 
     fn write_all(&mut self, call: &Call, place: &str, access: Access) {

@@ -9,7 +9,7 @@ const ADDING: &str = "insert create analyze checkpoint comment vacuum .backup";
 /// Words that make a reading or adding statement more than that.
 const ALTERING: &str = "delete update drop truncate alter grant replace outfile dumpfile program superuser user role \
     pg_terminate_backend pg_cancel_backend pg_promote pg_drop_replication_slot pg_reload_conf pg_stat_reset set_config \
-    setval lo_export lo_unlink dblink_exec writefile load_extension \\! \\o \\i \\gexec";
+    setval pg_switch_wal pg_stat_statements_reset pg_wal_replay_pause drop_chunks merge overwrite lo_export lo_unlink dblink_exec writefile load_extension \\! \\o \\i \\gexec";
 
 const MONGO_READING: &str = "find findone count countdocuments estimateddocumentcount distinct stats status serverstatus \
     currentop version hello ismaster conf getcollectionnames getindexes getsiblingdb getcollection getusers limit sort \
