@@ -3,6 +3,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use indexmap::IndexSet;
 use parking_lot::Mutex;
 use posel_config::{Config, Loaded, Profile};
 use posel_guard::Masker;
@@ -80,12 +81,20 @@ impl Snapshot {
     /// The profile's inventory, or the one that `sources` name in its place.
     pub fn inventory(&self, sources: &[String]) -> Result<Inventory, RequestError> {
         if !sources.is_empty() {
-            return Ok(Inventory::load(self.config(), sources)?);
+            return self.load_inventory(sources);
         }
         if let Some(inventory) = self.inventory.get() {
             return Ok(inventory.clone());
         }
-        let inventory = Inventory::load(self.config(), &[])?;
+        let inventory = self.load_inventory(&[])?;
         Ok(self.inventory.get_or_init(|| inventory).clone())
+    }
+
+    fn load_inventory(&self, sources: &[String]) -> Result<Inventory, RequestError> {
+        let inventory = Inventory::load(self.config(), sources)?;
+        let passwords: IndexSet<_> = inventory.passwords().collect();
+        let named = (1..).zip(passwords).map(|(number, value)| (format!("SSH_PASSWORD_{number}"), value.to_owned()));
+        self.masker.learn(named);
+        Ok(inventory)
     }
 }

@@ -174,6 +174,42 @@ fn a_resumed_session_has_the_real_value_behind_its_references() {
 }
 
 #[test]
+fn an_unregistered_token_is_stored_sealed_and_outlasts_a_crash() {
+    let (rig, token) = (Rig::new(), "ghp_abcdefghijklmnopqrstuvwxyz0123456789");
+    let wait = "touch waiting; until [ -e go ]; do sleep 0.02; done";
+    let calls = Step::run(wait).and_call("terminal", json!({"command": format!("printf {token} | rev > got")}));
+    rig.model().script_by_turn([calls, Step::say("done")]);
+    let run = rig.spawn(["run", "--yes", "--json", &format!("use {token}")]);
+    eventually("the first command", || rig.exists("waiting"));
+    let session = run.kill().session();
+    rig.write("go", "");
+    rig.posel(["run", "--resume", &session]).ok();
+    assert_eq!(rig.read("got").trim(), token.chars().rev().collect::<String>());
+    assert_eq!(rig.files_holding(token), [""; 0].map(std::path::PathBuf::from));
+    assert_contains(rig.model().last().text(), "use ***REDACTED_TOKEN***");
+}
+
+#[test]
+fn a_secret_that_is_added_or_changed_during_a_session_is_masked_in_it() {
+    let rig = with_secrets(Rig::new());
+    rig.write("notes", format!("{VALUE} rotated-4Xk9 added-7Qp2"));
+    let env = rig.profile().join(".env");
+    let add = Step::with(move |_| {
+        std::fs::write(&env, "FOO=rotated-4Xk9\nNEW=added-7Qp2\n").unwrap();
+        Step::run("cat notes")
+    });
+    assert_eq!(rig.agent([Step::run("true"), add])[1]["output"], "***FOO*** ***FOO_2*** ***NEW***");
+}
+
+#[test]
+fn an_inventory_s_password_is_a_known_secret() {
+    let rig = Rig::new();
+    rig.config(json!({"inventory": [rig.write("hosts.ini", format!("web1 ansible_password={VALUE}\n"))]}));
+    let cut = Step::call("terminal", json!({"command": "cut -d= -f2 hosts.ini", "on": "local"}));
+    assert_contains(&rig.agent([cut])[0]["output"], "***SSH_PASSWORD_1***");
+}
+
+#[test]
 #[should_panic(expected = "the secret FOO is in")]
 fn the_harness_notices_a_leak() {
     let rig = with_secrets(Rig::new());

@@ -25,7 +25,9 @@ fn host() -> Option<(Rig, String)> {
     let (image, rig) = (docker::debian()?, docker::rig());
     let id = {
         let lab = SshLab::new(&rig)?;
-        let arguments = ["--init", "--network=none", "--hostname=localhost", image, "bash", "-c", SET_UP, "set-up"];
+        let posel = format!("--volume={}:/usr/local/bin/posel:ro", rig.binary().display());
+        let arguments =
+            ["--init", "--network=none", "--hostname=localhost", &posel, image, "bash", "-c", SET_UP, "set-up"];
         let id = docker::start(&rig, arguments.into_iter().chain([lab.public_key("id").as_str(), PASSWORD]));
         let route = format!("StrictHostKeyChecking accept-new\nProxyCommand docker exec -i {id} /usr/sbin/sshd -i");
         lab.configure(&format!("Host web?\nUser ann\n{route}\nHost free\nUser free\n{route}"));
@@ -135,6 +137,14 @@ fn a_background_job_and_the_sudo_flag_use_the_same_prompt() {
     }
     assert_contains(&model.last().last_result()["output"], "uid=0(root)");
     assert_eq!(docker::cli(["exec", &id, "cat", "/root/motd"]).ok().stdout, "hello\nagain\n");
+}
+
+#[test]
+fn on_the_controller_s_own_machine_too_only_a_password_is_a_reason_to_ask() {
+    let Some((_rig, id)) = host() else { return };
+    let as_user = |user| docker::cli(["exec", "--user", user, "--workdir=/", &id, "posel", "exec", "--", "sudo id"]);
+    assert_contains(&as_user("free").ok().stdout, "uid=0(root)");
+    as_user("ann").exits(1).says("this needs the main conversation");
 }
 
 #[test]

@@ -254,6 +254,15 @@ fn other_peoples_sessions_and_jobs_are_closed_unless_granted() {
         bob.posel(&arguments).exits(2).says("other people's");
     }
 
+    ann.posel(&["cron", "create", "nightly", "every 24h", "--on", "db", "--command", "true"]).ok();
+    bob.posel(&["cron", "list"]).ok().hides("nightly");
+    for verb in ["history", "pause", "run", "remove"] {
+        bob.posel(&["cron", verb, "nightly"]).exits(2).says("there is no job");
+    }
+    let of_bob = |tool, arguments: Value| bob.posel(&["tools", "call", tool, &arguments.to_string()]);
+    of_bob("process", json!({"action": "kill", "session_id": job})).exits(1).hides("sleep 905");
+    of_bob("session_search", json!({"session_id": session})).exits(1).hides("sleep 905");
+
     let viewer = Person::new(&rig, &hub, "viewer", &["--role", "viewer"]);
     viewer.posel(&["sessions", "show", session]).ok();
     viewer.posel(&["jobs", "kill", job]).exits(2).says("only reads");

@@ -63,16 +63,18 @@ impl Call {
 
 /// Takes a call as far as it has not come yet, and returns its result.
 pub async fn pass(session: &Arc<Session>, request: Request, limit: usize) -> Result<CallEnd, JournalError> {
-    pass_until(session, request, limit, session.cancel.clone()).await
+    pass_until(session, request, limit, session.cancel.clone(), || ()).await
 }
 
-/// [`pass`], for a call that can be cancelled alone.
+/// [`pass`], for a call that can be cancelled alone. `decided` is called once it waits for no approval.
 pub async fn pass_until(
     session: &Arc<Session>,
     request: Request,
     limit: usize,
     cancel: CancellationToken,
+    decided: impl FnOnce(),
 ) -> Result<CallEnd, JournalError> {
+    session.learn_secrets();
     let request = lookup::open_envelope(session, request);
     let recorded = {
         let view = session.journal.view();
@@ -88,6 +90,7 @@ pub async fn pass_until(
         Some((position, _, Some(refusal))) => (position, Vec::new(), Err(ToolError::Failed(refusal))),
         Some((position, targets, None)) => (position, session.revealed(targets), parse(session, &request, true).await),
     };
+    decided();
 
     let call =
         Call { session: session.clone(), position, targets, resumed, limit, operator: session.operator(), cancel };
@@ -181,9 +184,10 @@ async fn enter(session: &Arc<Session>, request: &Request, cancel: &CancellationT
 
 fn leave(call: &Call, request: &Request, mut output: ToolOutput) -> CallEnd {
     let session = &call.session;
+    session.learn_secrets();
     mask(&mut output.result, session.masker());
     let (result, whole) = bound(output.result, call.limit, &call.handle());
-    let (whole, row) = whole.map(Output::whole).unwrap_or_default();
+    let (whole, row) = output.whole.or(whole).map(Output::whole).unwrap_or_default();
     let (tool, failed, groups) = (request.tool.clone(), output.failed, output.groups);
     let end = CallEnd { call: call.position, tool, result, failed, whole, groups };
     session.journal.record_with(Actor::Posel, Event::CallFinished(end.clone()), row.map(Write::Output));

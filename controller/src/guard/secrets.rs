@@ -1,6 +1,11 @@
 //! Which values are secret, and which commands get them.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::{self, Write},
+    path::Path,
+};
 
 use bytes::Bytes;
 use posel_config::{BackendKind, Loaded, Profile, is_credential};
@@ -9,16 +14,26 @@ use posel_inventory::Target;
 use posel_model::PROVIDER_KEY_VARIABLES;
 use posel_proto::{process::Program, work::Kind};
 
-use crate::{session::Session, tools::excerpt};
+use crate::{
+    session::Session,
+    tools::{ToolError, excerpt},
+};
 
 /// Posel's own credentials.
 const OWN_VARIABLES: [&str; 2] = ["POSEL_TOKEN", "POSEL_CLUSTER_KEY"];
+/// How `posel mcp add` names the credentials that it stores.
+const MCP_PREFIX: &str = "MCP_";
 /// However many secrets there are, their names take no more of the prompt than this.
 const NAMES_BYTES: usize = 2000;
 
 /// The variables that no command gets, whatever it or the configuration says.
 fn reserved(loaded: &Loaded) -> Vec<String> {
-    let fixed = PROVIDER_KEY_VARIABLES.iter().chain(&OWN_VARIABLES).map(|name| (*name).to_owned());
+    let fixed = PROVIDER_KEY_VARIABLES
+        .iter()
+        .chain(&OWN_VARIABLES)
+        .chain(&posel_web::KEY_VARIABLES)
+        .chain(&[posel_media::VOICE_KEY])
+        .map(|name| (*name).to_owned());
     fixed.chain(loaded.model_key_variables()).collect()
 }
 
@@ -37,7 +52,19 @@ pub fn masker(profile: &Profile, loaded: &Loaded) -> Masker {
     // A value in the file stays secret while the environment overrides it.
     let written = variables.secrets().map(|(name, value)| (name.to_owned(), value.to_owned()));
     let credentials = loaded.credentials().into_iter().chain(posel_mcp::stored_tokens(profile, config));
+    let path = profile.key_path();
     Masker::new(in_force.chain(written).chain(credentials), config.security.redact_secrets)
+        .with_key(move || fs::read(&path).or_else(|_| create_key(&path)).ok())
+}
+
+/// Of two processes that make it at once, both get the first one's.
+fn create_key(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut key, mut draft) = ([0; 32], tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?);
+    getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
+    draft.write_all(hex::encode(key).as_bytes())?;
+    draft.as_file().sync_all()?;
+    drop(draft.persist_noclobber(path));
+    fs::read(path)
 }
 
 pub fn without_secrets(mut environment: Vec<Bytes>, loaded: &Loaded) -> Vec<Bytes> {
@@ -70,9 +97,40 @@ pub fn secrets_for(session: &Session, target: &Target, work: &Kind) -> BTreeMap<
     names.filter_map(|name| Some((name.to_owned(), loaded.variables.get(name)?))).collect()
 }
 
-/// An entry of `.env`, or a variable of the environment that `secrets` names.
+/// The secrets that a command gets by mentioning them: those that `secrets` names, and the entries of `.env` that are
+/// not an MCP server's.
+fn usable(loaded: &Loaded) -> impl Iterator<Item = &str> {
+    let stored = loaded.variables.secrets().map(|(name, _)| name).filter(|name| !name.starts_with(MCP_PREFIX));
+    stored.chain(loaded.config.secrets.keys().map(String::as_str))
+}
+
 fn is_secret(loaded: &Loaded, name: &str) -> bool {
-    loaded.config.secrets.contains_key(name) || loaded.variables.secrets().any(|(secret, _)| secret == name)
+    usable(loaded).any(|usable| usable == name)
+}
+
+/// A secret that the browser may type into a site.
+pub struct SiteSecret {
+    pub value: String,
+    /// The configuration names the site, so nobody need be asked.
+    pub is_listed: bool,
+}
+
+/// A secret that is limited to some targets or sites goes to no other site, whoever approves.
+pub fn secret_for_site(session: &Session, name: &str, origin: &str) -> Result<SiteSecret, ToolError> {
+    let loaded = &session.snapshot.loaded;
+    let is_usable = is_secret(loaded, name) && !reserved(loaded).iter().any(|reserved| reserved == name);
+    let value = loaded.variables.get(name).filter(|_| is_usable);
+    let value = value.ok_or_else(|| ToolError::failed(format!("{name} is not one of the secrets that you may use")))?;
+    let limits = loaded.config.secrets.get(name).cloned().unwrap_or_default();
+    let is_listed = limits.sites.iter().any(|site| {
+        let site = if site.contains("://") { site.clone() } else { format!("https://{site}") };
+        posel_browser::web_address(&site).is_ok_and(|site| site.origin().ascii_serialization() == origin)
+    });
+    let is_limited = limits.on.is_some() || !limits.sites.is_empty();
+    if !is_listed && (is_limited || !origin.starts_with("http")) {
+        return Err(ToolError::failed(format!("refused: secrets.{name}.sites does not list {origin}")));
+    }
+    Ok(SiteSecret { value, is_listed })
 }
 
 pub(super) fn is_container(target: &Target) -> bool {
@@ -83,9 +141,8 @@ pub(super) fn is_container(target: &Target) -> bool {
 pub fn briefing(session: &Session) -> String {
     let loaded = &session.snapshot.loaded;
     let reserved = reserved(loaded);
-    let names =
-        loaded.variables.secrets().map(|(name, _)| name).chain(loaded.config.secrets.keys().map(String::as_str));
-    let names: indexmap::IndexSet<_> = names.filter(|name| !reserved.iter().any(|reserved| reserved == name)).collect();
+    let names: indexmap::IndexSet<_> =
+        usable(loaded).filter(|name| !reserved.iter().any(|reserved| reserved == name)).collect();
     let describe = |name: &&str| match loaded.config.secrets.get(*name).and_then(|secret| secret.on.as_ref()) {
         Some(on) => format!("{name} (only on {on})"),
         None => (*name).to_owned(),

@@ -76,6 +76,13 @@ impl Session {
         &self.snapshot.masker
     }
 
+    /// Masks from now on the secrets that the profile has gained since the session began.
+    pub fn learn_secrets(&self) {
+        if let Ok(current) = self.controller.snapshot() {
+            self.masker().learn_from(&current.masker);
+        }
+    }
+
     pub fn user(&self) -> Actor {
         Actor::User(self.setup.user.clone())
     }

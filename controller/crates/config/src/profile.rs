@@ -44,6 +44,11 @@ impl Profile {
         self.dir.join(".env")
     }
 
+    /// The key to the secrets in the database that are not in `.env`.
+    pub fn key_path(&self) -> PathBuf {
+        self.dir.join("posel.key")
+    }
+
     pub fn database_path(&self) -> PathBuf {
         self.dir.join("posel.db")
     }
@@ -57,11 +62,24 @@ impl Profile {
         self.dir.join("cache")
     }
 
+    /// Holds the images and speech that tools made, in a folder for each session.
+    pub fn files_dir(&self) -> PathBuf {
+        self.dir.join("session-files")
+    }
+
     /// All that Posel keeps in the directory, whether or not it is there yet. Other files in it are the user's.
     pub fn own_paths(&self) -> Vec<PathBuf> {
         let database = ["posel.db-wal", "posel.db-shm", "posel.db-journal"];
         let others = ["controller.lock", "serve.log", "login.json", "ca.pem", "joined"];
-        let named = [self.config_path(), self.env_path(), self.database_path(), self.socket_path(), self.cache_dir()];
+        let named = [
+            self.config_path(),
+            self.env_path(),
+            self.key_path(),
+            self.database_path(),
+            self.socket_path(),
+            self.cache_dir(),
+            self.files_dir(),
+        ];
         named.into_iter().chain(database.into_iter().chain(others).map(|name| self.dir.join(name))).collect()
     }
 }

@@ -118,6 +118,10 @@ impl Inventory {
         Ok(targets)
     }
 
+    pub fn passwords(&self) -> impl Iterator<Item = &str> {
+        self.files.members.values().filter_map(|target| Some(target.settings.ssh_password.as_ref()?.expose()))
+    }
+
     /// What could not be read, though the rest can be used.
     pub fn notices(&self) -> &[String] {
         &self.files.notices

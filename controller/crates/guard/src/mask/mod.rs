@@ -3,26 +3,30 @@
 mod known;
 mod reference;
 mod scan;
+mod seal;
 mod shapes;
 mod sieve;
 mod spellings;
 mod stream;
+mod values;
 
-use std::{borrow::Cow, collections::BTreeMap, fmt, ops::Range, sync::OnceLock};
+use std::{borrow::Cow, fmt, ops::Range};
 
 use known::Known;
 pub use reference::UnknownSecret;
+use seal::Seal;
 use shapes::Shapes;
 pub use spellings::is_maskable;
 pub use stream::MaskStream;
+use values::Values;
 
 /// What stands on both sides of a name in a mask.
 const FENCE: &str = "***";
 
-/// Hides a fixed set of secrets. Its tables are built on first use, so making one costs next to nothing.
+/// Hides a set of secrets. Its tables are built on first use, so making one costs next to nothing.
 pub struct Masker {
-    secrets: BTreeMap<String, String>,
-    known: OnceLock<Option<Known>>,
+    values: Values,
+    seal: Seal,
     shapes: bool,
 }
 
@@ -40,15 +44,23 @@ impl Masker {
     /// `secrets` are names and values. With `shapes`, well-known forms of credentials are masked too.
     /// A second value under one name becomes `NAME_2`.
     pub fn new(secrets: impl IntoIterator<Item = (String, String)>, shapes: bool) -> Self {
-        let mut by_name = BTreeMap::new();
-        for (name, value) in secrets {
-            // A reference must lead back to one value.
-            let mut names = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}_{number}")));
-            if let Some(name) = names.find(|name| by_name.get(name).is_none_or(|taken| *taken == value)) {
-                by_name.insert(name, value);
-            }
+        Self { values: Values::default().with(secrets), seal: Seal::new(Box::new(|| None)), shapes }
+    }
+
+    /// Gives the lasting key with which [`Self::conceal`] seals what has no name. It is fetched when first needed.
+    pub fn with_key(self, source: impl Fn() -> Option<Vec<u8>> + Send + Sync + 'static) -> Self {
+        Self { seal: Seal::new(Box::new(source)), ..self }
+    }
+
+    /// Hides these too from now on, also in streams that are under way.
+    pub fn learn(&self, secrets: impl IntoIterator<Item = (String, String)>) {
+        self.values.widen(&Vec::from_iter(secrets));
+    }
+
+    pub fn learn_from(&self, other: &Self) {
+        if !std::ptr::eq(self, other) {
+            self.learn(other.values.widest().by_name.clone());
         }
-        Self { secrets: by_name, known: OnceLock::new(), shapes }
     }
 
     /// Replaces each secret in a complete text with `***NAME***`.
@@ -84,6 +96,11 @@ impl Masker {
         found
     }
 
+    /// The mask of the first known secret in `text`. What only looks like a credential does not count.
+    pub fn find_known(&self, text: &str) -> Option<String> {
+        scan::find_all(self.known()?, text.as_bytes()).into_iter().next().map(|hidden| hidden.mask)
+    }
+
     /// The first of our masks in `text`. Writing or running it would put the mask where a secret belongs.
     pub fn find_mask<'a>(&self, text: &'a str) -> Option<&'a str> {
         self.masks_in(text).next()
@@ -94,8 +111,8 @@ impl Masker {
         text.match_indices('*').filter_map(|(start, _)| {
             let inside = text[start..].strip_prefix(FENCE)?;
             let name = leading_name(inside);
-            let ours =
-                inside[name.len()..].starts_with(FENCE) && (self.secrets.contains_key(name) || shapes::is_label(name));
+            let ours = inside[name.len()..].starts_with(FENCE)
+                && (self.values.widest().by_name.contains_key(name) || shapes::is_label(name));
             ours.then(|| &text[start..start + name.len() + 2 * FENCE.len()])
         })
     }
@@ -107,7 +124,7 @@ impl Masker {
         let mut names = Vec::new();
         for after in command.split('$').skip(1) {
             let after = after.strip_prefix("{#").or_else(|| after.strip_prefix('{')).unwrap_or(after);
-            if let Some((name, _)) = self.secrets.get_key_value(leading_name(after))
+            if let Some((name, _)) = self.values.by_name.get_key_value(leading_name(after))
                 && !names.contains(&name.as_str())
             {
                 names.push(name.as_str());
@@ -117,7 +134,7 @@ impl Masker {
     }
 
     fn known(&self) -> Option<&Known> {
-        self.known.get_or_init(|| Known::new(&self.secrets)).as_ref()
+        self.values.widest().known()
     }
 
     fn shapes(&self) -> Option<&'static Shapes> {
@@ -127,7 +144,7 @@ impl Masker {
 
 impl fmt::Debug for Masker {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_list().entries(self.secrets.keys()).finish()
+        formatter.debug_list().entries(self.values.by_name.keys()).finish()
     }
 }
 

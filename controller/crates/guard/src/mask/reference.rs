@@ -1,24 +1,31 @@
 //! Reversible references, for text that is stored and must later be used with the real values.
 //!
 //! `{{secret:NAME}}` is a value, `{{secret:NAME:N}}` its Nth spelling, and `{{secret:NAME:N:FROM:TO}}` a part of that.
+//! `{{secret:NAME:=SEALED}}` holds, encrypted, what another process could not look up: a shape, or a learnt value.
 //! Where the text itself holds the opener, it is escaped, so nothing that was typed ever turns into a secret.
 
 use std::{borrow::Cow, convert::Infallible, ops::Range};
 
-use super::{Masker, known::Pattern, scan::mask_of, spellings};
+use super::{
+    FENCE, Hidden, Masker,
+    known::Pattern,
+    scan::{find_all, mask_of},
+    spellings,
+};
 
 const OPEN: &str = "{{secret:";
 const CLOSE: &str = "}}";
+const SEALED: &str = "=";
 const ESCAPED_OPEN: &str = "{{secret:}}";
 const ESCAPED_BACKSLASH: &str = "{{secret:/}}";
 
-/// A stored reference names a secret that has since been removed, or changed beyond recognition.
+/// A stored reference names a secret that has since been removed or changed beyond recognition, or whose key is gone.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the secret {0} is no longer set")]
 pub struct UnknownSecret(pub String);
 
 impl Masker {
-    /// Swaps known values for references that [`Self::reveal`] turns back, byte for byte.
+    /// Swaps all that would be masked for references that [`Self::reveal`] turns back, byte for byte.
     /// Inside the strings of a JSON text, the result is still valid JSON.
     pub fn conceal<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let (mut out, mut written, mut from) = (String::new(), 0, 0);
@@ -27,15 +34,40 @@ impl Masker {
         {
             from = start + 1;
             if end > written {
-                write_plain(text.get(written..start).unwrap_or_default(), &mut out);
-                write_references(pattern, &text[start..end], written.saturating_sub(start), &mut out);
+                write_plain(self.seal_shapes(text.get(written..start).unwrap_or_default(), &mut out), &mut out);
+                if self.values.by_name.contains_key(&pattern.name) {
+                    write_references(pattern, &text[start..end], written.saturating_sub(start), &mut out);
+                } else {
+                    self.write_sealed(&pattern.name, &text[start.max(written)..end], &mut out);
+                }
                 written = end;
             }
         }
-        if written == 0 && !text.contains(OPEN) {
+        let rest = self.seal_shapes(&text[written..], &mut out);
+        if out.is_empty() && !text.contains(OPEN) {
             return Cow::Borrowed(text);
         }
-        Cow::Owned(out + &text[written..].replace(OPEN, ESCAPED_OPEN))
+        Cow::Owned(out + &rest.replace(OPEN, ESCAPED_OPEN))
+    }
+
+    /// Writes `text` up to the end of its last shape, and returns the rest.
+    fn seal_shapes<'a>(&self, text: &'a str, out: &mut String) -> &'a str {
+        let mut written = 0;
+        for Hidden { range, mask } in self.shapes().map(|shapes| find_all(shapes, text.as_bytes())).unwrap_or_default()
+        {
+            // A last backslash may be JSON's escape of what follows.
+            let found = text.get(range.clone()).map(|found| found.trim_end_matches('\\'));
+            if let (Some(before), Some(found)) = (text.get(written..range.start), found) {
+                write_plain(before, out);
+                self.write_sealed(&mask.replace(FENCE, ""), found, out);
+                written = range.start + found.len();
+            }
+        }
+        &text[written..]
+    }
+
+    fn write_sealed(&self, name: &str, value: &str, out: &mut String) {
+        out.extend([OPEN, name, ":", SEALED, &self.seal.close(value).unwrap_or_default(), CLOSE]);
     }
 
     /// Undoes [`Self::conceal`]. It must be given nothing but that function's results.
@@ -53,7 +85,10 @@ impl Masker {
     }
 
     fn spelled(&self, name: &str, place: &str) -> Option<String> {
-        let value = self.secrets.get(name)?;
+        if let Some(sealed) = place.strip_prefix(SEALED) {
+            return self.seal.open(sealed);
+        }
+        let value = self.values.by_name.get(name)?;
         let numbers: Vec<usize> =
             place.split_terminator(':').map(|number| number.parse().ok()).collect::<Option<_>>()?;
         let spelling = |number| spellings::of(value).find(|spelling| spelling.number == number).map(|found| found.text);

@@ -3,6 +3,8 @@ use posel_guard::UnknownSecret;
 
 use crate::{masker, wrapped};
 
+const TOKEN: &str = "ghp_abcdefghijklmnopqrstuvwxyz0123456789";
+
 #[test]
 fn any_text_round_trips_and_json_stays_json() {
     let (first, second) = ("n0-\"sécret\"\\", "0041-overlap-n0-");
@@ -22,6 +24,12 @@ fn any_text_round_trips_and_json_stays_json() {
         "}}",
         "{",
         "***A***",
+        TOKEN,
+        "pg://u:pa\\ss@h",
+        "Authorization: Bearer abcdef-123456",
+        "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n",
+        "\"",
+        " ",
     ];
     let mut random = fastrand::Rng::with_seed(7);
     for _ in 0..2000 {
@@ -57,4 +65,16 @@ fn values_that_share_a_name_keep_their_own_references() {
     let text = "other-value first-value";
     assert_eq!(masker.reveal(&masker.conceal(text)).unwrap(), text);
     assert_eq!(masker.mask(text), "***A_2*** ***A***");
+}
+
+#[test]
+fn shapes_and_learnt_values_come_back_only_with_the_key() {
+    let keyed = |key: u8| masker(&[("A", "first-value")]).with_key(move || Some(vec![key]));
+    let (first, text) = (keyed(1), format!("first-value rotated-value {TOKEN}"));
+    first.learn([("A".to_owned(), "rotated-value".to_owned())]);
+    let stored = first.conceal(&text);
+    assert!(!stored.contains("-value") && !stored.contains(TOKEN), "{stored}");
+    assert_eq!(first.display(&stored), "***A*** ***A_2*** ***REDACTED_TOKEN***");
+    assert_eq!(keyed(1).reveal(&stored).unwrap(), text);
+    assert!(keyed(2).reveal(&stored).is_err());
 }
