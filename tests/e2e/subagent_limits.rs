@@ -99,6 +99,30 @@ fn approvals_go_up_to_the_operator_and_name_the_child() {
     assert!(rig.exists("old/file"));
 }
 
+#[test]
+fn one_answer_covers_one_equal_call_by_each_child_of_a_for_each() {
+    let rig = fleet();
+    let (change, other) = (Step::run("rm -f x; echo $POSEL_TARGET >> changed"), Step::run("rm -f y; touch other"));
+    let call = delegate(json!({"goal": "clean", "for_each": "web*"}));
+    cast(&rig, [("root", vec![call]), ("clean", vec![change.clone(), other, change])]);
+    let _serve = rig.serve();
+    let root = rig.posel(["run", "--detach", "--json", "root"]).ok().session();
+    let answer = |verb, command| {
+        let waiting = eventually_some("an approval", || {
+            let listed = rig.posel(["approvals", "list", "--json"]).json();
+            listed.as_array()?.iter().find(|prompt| prompt["detail"].to_string().contains(command)).cloned()
+        });
+        assert_eq!(waiting["targets"], "web[1-3]");
+        rig.posel(["approvals", verb, waiting["id"].as_str().unwrap()]).ok();
+    };
+    answer("approve", "rm -f x");
+    eventually("three changes", || rig.exists("changed") && rig.read("changed").lines().count() == 3);
+    answer("deny", "rm -f y");
+    answer("deny", "rm -f x");
+    rig.posel(["sessions", "attach", &root]).ok();
+    assert!(rig.read("changed").lines().count() == 3 && !rig.exists("other"));
+}
+
 /// Two at a time: `quick` has ended, both `gated` are in their command, and `queued` waits.
 fn tree_in_flight(rig: &Rig) -> Running {
     rig.config(json!({"delegation": {"max_concurrent_children": 2}}));

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     rules::{self, Rules},
+    siblings::Siblings,
     subject::Subject,
 };
 use crate::{
@@ -130,9 +131,18 @@ async fn obtain(subject: &Subject<'_>, reason: String, foreign: &[&Arc<Target>])
 
 /// Returns only a yes.
 async fn ask(subject: &Subject<'_>, reason: String) -> Result<Answered, ToolError> {
-    let (text, detail, targets) = (reason.clone(), subject.detail(), selector(&subject.plan.targets));
-    let answered =
-        subject.session.ask(Prompt { kind: PromptKind::Approval, text, detail, targets, choices: Vec::new() }).await;
+    let question = |text, targets| {
+        let (kind, detail) = (PromptKind::Approval, subject.detail());
+        subject.session.ask(Prompt { kind, text, detail, targets, choices: Vec::new() })
+    };
+    let answered = match siblings(subject) {
+        Some(siblings) => {
+            let text = format!("{reason}. The answer holds for each sub-agent on these targets that makes this call");
+            let call = format!("{}\n{}", subject.request.tool, subject.detail());
+            siblings.share(subject.session, call, question(text, siblings.targets.clone())).await
+        }
+        None => question(reason.clone(), selector(&subject.plan.targets)).await,
+    };
     let why = answered.answer.text.trim();
     let refusal = match &answered.by {
         _ if answered.is_yes() => return Ok(answered),
@@ -143,6 +153,11 @@ async fn ask(subject: &Subject<'_>, reason: String) -> Result<Answered, ToolErro
     Err(ToolError::failed(format!("refused, and nothing ran: it needs approval ({reason}), and {refusal}")))
 }
 
+/// The sub-agents that may make the same call, each on its own target.
+fn siblings<'s>(subject: &'s Subject) -> Option<&'s Siblings> {
+    subject.session.siblings().filter(|_| !subject.plan.targets.is_empty())
+}
+
 fn store_rule(subject: &Subject) -> Result<(), String> {
     let (session, text) = (subject.session, &subject.text);
     if session.masker().mask(text) != *text {
@@ -151,7 +166,7 @@ fn store_rule(subject: &Subject) -> Result<(), String> {
     if matches!(subject.plan.action, Action::Edit(_)) && !text.lines().all(|path| path.starts_with(['/', '~'])) {
         return Err("a rule for a relative path would hold in every directory".to_owned());
     }
-    let on = selector(subject.places());
+    let on = siblings(subject).map_or_else(|| selector(subject.places()), |siblings| siblings.targets.clone());
     rules::allow_always(&session.controller.profile, &subject.request.tool, text, &on)
         .map_err(|error| error.to_string())
 }

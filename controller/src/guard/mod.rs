@@ -5,13 +5,15 @@ mod consent;
 mod limits;
 mod rules;
 mod secrets;
+mod siblings;
 mod subject;
 mod sudo;
 
 pub use self::{
     approval::{Admission, admit, is_reviewed},
     limits::Confinement,
-    secrets::{briefing, masker, secrets_for, withheld_variables, without_secrets},
+    secrets::{briefing, masker, secret_for_site, secrets_for, withheld_variables, without_secrets},
+    siblings::Siblings,
     sudo::{prompt_window, sudo_password},
 };
 

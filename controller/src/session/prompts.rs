@@ -22,6 +22,7 @@ use crate::{
 #[derive(Default)]
 pub struct Prompts(Mutex<BTreeMap<u64, oneshot::Sender<Answered>>>);
 
+#[derive(Clone)]
 pub struct Answered {
     pub by: Actor,
     pub answer: Answer,

@@ -12,7 +12,10 @@ use posel_model::Usage;
 use tokio::sync::Semaphore;
 
 use super::Session;
-use crate::journal::{Ending, JournalError, Status};
+use crate::{
+    guard::Siblings,
+    journal::{Ending, JournalError, Status},
+};
 
 /// The session whose call a sub-agent works for.
 #[derive(Clone)]
@@ -20,6 +23,8 @@ pub struct Parent {
     pub session: Arc<Session>,
     /// The call's, so that its children's questions about connections are asked together.
     pub operator: Arc<dyn Operator>,
+    /// Set for the children of a `for_each`.
+    pub siblings: Option<Arc<Siblings>>,
 }
 
 #[derive(Default)]
@@ -40,6 +45,10 @@ impl Session {
     /// The session that the operator started, which may be this one.
     pub fn root(&self) -> &Self {
         self.tree.parent.as_ref().map_or(self, |parent| parent.session.root())
+    }
+
+    pub fn siblings(&self) -> Option<&Siblings> {
+        self.tree.parent.as_ref()?.siblings.as_deref()
     }
 
     pub fn is_subagent(&self) -> bool {

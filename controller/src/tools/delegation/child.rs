@@ -11,7 +11,9 @@ use super::brief::Brief;
 use crate::{
     RequestError,
     door::Call,
-    fleet, jobs,
+    fleet,
+    guard::Siblings,
+    jobs,
     journal::{
         Actor, ChildEnd, ChildFacts, Ending, Event, Item, JournalError, Lineage, Live, Outcome, Relayed, Status, View,
     },
@@ -22,6 +24,7 @@ pub struct Child<'a> {
     pub call: &'a Call,
     pub index: usize,
     pub brief: Brief<'a>,
+    pub siblings: Option<Arc<Siblings>>,
 }
 
 impl Child<'_> {
@@ -73,7 +76,8 @@ impl Child<'_> {
             Err(error) => return Ok(failed(error)),
         };
         setup.title = title;
-        let link = Parent { session: parent.clone(), operator: self.call.operator.clone() };
+        let link =
+            Parent { session: parent.clone(), operator: self.call.operator.clone(), siblings: self.siblings.clone() };
         match parent.controller.open_subagent(link, &child.session, setup, amendments, view).await {
             Ok(opened) => self.follow(child, opened).await,
             Err(error) => Ok(failed(error.to_string())),

@@ -19,7 +19,7 @@ use serde::{Deserialize, de::IgnoredAny};
 pub use self::digest::account;
 use self::{brief::Brief, child::Child};
 use super::{Action, Builtin, Plan, Tool, ToolError, ToolOutput, Toolbox, schema::one_or_many};
-use crate::{door::Call, fleet, session::Session};
+use crate::{door::Call, fleet, guard::Siblings, session::Session};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -101,7 +101,9 @@ impl Tool for DelegateTask {
             _ => (1..).zip(&tasks).map(|(n, task)| Brief::new(task, format!("#{n}"), task.scope(call))).collect(),
         };
         fleet::allow_connections(briefs.len());
-        let runs: Vec<_> = briefs.into_iter().enumerate().map(|(index, brief)| Child { call, index, brief }).collect();
+        let siblings = (for_each && briefs.len() > 1).then(|| Arc::new(Siblings::on(&call.targets)));
+        let child = |(index, brief)| Child { call, index, brief, siblings: siblings.clone() };
+        let runs: Vec<_> = briefs.into_iter().enumerate().map(child).collect();
         let runs = stream::iter(runs).map(Ok);
         runs.try_for_each_concurrent(session.config().delegation.max_concurrent_children, Child::finish).await?;
         Ok(digest::present(call, for_each))
