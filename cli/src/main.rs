@@ -43,6 +43,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == posel_web::pdf::ARGUMENT) {
+        return posel_web::pdf::serve();
+    }
     ExitCode::from(run(Cli::parse()).unwrap_or_else(|error| {
         if !matches!(error, Error::OutputClosed) {
             render::screen::error(&error.to_string());

@@ -7,6 +7,7 @@ mod controller;
 mod cron;
 mod door;
 mod error;
+mod files;
 mod fleet;
 mod guard;
 mod jobs;

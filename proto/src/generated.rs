@@ -1281,7 +1281,7 @@ pub struct Ticket {
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ExecuteRequest {
-    #[prost(oneof = "execute_request::Message", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "execute_request::Message", tags = "1, 2, 3, 4, 5")]
     pub message: ::core::option::Option<execute_request::Message>,
 }
 /// Nested message and enum types in `ExecuteRequest`.
@@ -1298,6 +1298,8 @@ pub mod execute_request {
         Consumed(super::Offsets),
         #[prost(message, tag = "4")]
         Answer(super::CallbackAnswer),
+        #[prost(message, tag = "5")]
+        Hold(super::CallbackHold),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -1528,6 +1530,15 @@ pub mod callback_answer {
         #[prost(string, tag = "3")]
         Refusal(::prost::alloc::string::String),
     }
+}
+/// While a question is held, the execution's timeout does not run: the answer may be waiting for a person.
+/// A hold also ends with the answer, and when no follower is left.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CallbackHold {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(bool, tag = "2")]
+    pub held: bool,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Exit {
@@ -2542,6 +2553,9 @@ pub struct TargetResult {
     /// The job that goes on there, if any.
     #[prost(string, tag = "11")]
     pub job: ::prost::alloc::string::String,
+    /// What is worth knowing whatever the outcome, such as that the container is a new one.
+    #[prost(string, tag = "12")]
+    pub note: ::prost::alloc::string::String,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ToolResultEvent {
@@ -3402,6 +3416,19 @@ pub struct DeleteSessionRequest {
     pub session: ::prost::alloc::string::String,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReadSessionFileRequest {
+    #[prost(string, tag = "1")]
+    pub session: ::prost::alloc::string::String,
+    /// As the tool's result gives it.
+    #[prost(string, tag = "2")]
+    pub name: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FileChunk {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub data: ::prost::bytes::Bytes,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ListJobsRequest {
     /// Only on these targets.
     #[prost(string, tag = "1")]
@@ -4020,6 +4047,31 @@ pub mod controller_client {
             req.extensions_mut()
                 .insert(GrpcMethod::new("posel.v1.Controller", "DeleteSession"));
             self.inner.unary(req, path, codec).await
+        }
+        /// A file that one of the session's tools made, such as an image or speech.
+        pub async fn read_session_file(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ReadSessionFileRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::FileChunk>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/posel.v1.Controller/ReadSessionFile",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("posel.v1.Controller", "ReadSessionFile"));
+            self.inner.server_streaming(req, path, codec).await
         }
         pub async fn search_sessions(
             &mut self,
@@ -4754,6 +4806,20 @@ pub mod controller_server {
             &self,
             request: tonic::Request<super::DeleteSessionRequest>,
         ) -> std::result::Result<tonic::Response<super::Done>, tonic::Status>;
+        /// Server streaming response type for the ReadSessionFile method.
+        type ReadSessionFileStream: tonic::codegen::tokio_stream::Stream<
+                Item = std::result::Result<super::FileChunk, tonic::Status>,
+            >
+            + std::marker::Send
+            + 'static;
+        /// A file that one of the session's tools made, such as an image or speech.
+        async fn read_session_file(
+            &self,
+            request: tonic::Request<super::ReadSessionFileRequest>,
+        ) -> std::result::Result<
+            tonic::Response<Self::ReadSessionFileStream>,
+            tonic::Status,
+        >;
         async fn search_sessions(
             &self,
             request: tonic::Request<super::SearchSessionsRequest>,
@@ -5680,6 +5746,53 @@ pub mod controller_server {
                                 max_encoding_message_size,
                             );
                         let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/posel.v1.Controller/ReadSessionFile" => {
+                    #[allow(non_camel_case_types)]
+                    struct ReadSessionFileSvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::ServerStreamingService<
+                        super::ReadSessionFileRequest,
+                    > for ReadSessionFileSvc<T> {
+                        type Response = super::FileChunk;
+                        type ResponseStream = T::ReadSessionFileStream;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ReadSessionFileRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::read_session_file(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ReadSessionFileSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
                         Ok(res)
                     };
                     Box::pin(fut)

@@ -4,12 +4,14 @@
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a wrong result must stop the benchmark")]
 
 mod agent;
+mod browser;
 mod fleet;
 mod measure;
 mod peers;
 mod recall;
 mod subagents;
 mod transfer;
+mod web;
 
 const SCENARIOS: &[(&str, fn())] = &[
     ("step", agent::step),
@@ -18,6 +20,7 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("start", agent::start),
     ("long-session", agent::long_session),
     ("session-search", recall::session_search),
+    ("snapshot", browser::snapshot),
     ("fan-out", fleet::warm),
     ("cold-fan-out", fleet::cold),
     ("joined", fleet::joined),
@@ -27,6 +30,7 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("copy", transfer::copy),
     ("delayed-link", transfer::delayed_link),
     ("search-files", transfer::search_files),
+    ("web-extract", web::extract),
 ];
 
 fn main() {

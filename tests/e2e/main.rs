@@ -4,6 +4,7 @@
 mod agent_loop;
 mod approvals;
 mod bad_storage;
+mod browser;
 mod chat;
 mod cli;
 mod compaction;
@@ -42,3 +43,4 @@ mod teams;
 mod terminal;
 mod tool_search;
 mod toolsets;
+mod web;

@@ -20,6 +20,7 @@ mod running;
 mod ssh;
 mod terminal;
 mod wait;
+mod web_server;
 
 pub use binary::repository;
 pub use joined::Hub;
@@ -34,3 +35,4 @@ pub use serde_json::{Value, json};
 pub use ssh::{Relay, SshLab, Sshd, SshdBuilder};
 pub use terminal::Terminal;
 pub use wait::{DEADLINE, eventually, eventually_some, skip};
+pub use web_server::{Visit, WebServer};

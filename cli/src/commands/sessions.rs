@@ -1,10 +1,14 @@
+use std::path::PathBuf;
+
 use clap::builder::NonEmptyStringValueParser;
-use posel_proto::{AttachRequest, CancelRequest, DeleteSessionRequest, ListSessionsRequest, SessionSummary};
+use posel_proto::{
+    AttachRequest, CancelRequest, DeleteSessionRequest, ListSessionsRequest, ReadSessionFileRequest, SessionSummary,
+};
 use serde_json::{Value, json};
 
 use super::run::view;
 use crate::client::{Client, Context};
-use crate::error::{Result, SUCCESS, success_if};
+use crate::error::{Error, Result, SUCCESS, success_if};
 use crate::keyboard;
 use crate::render::table::{Format, Table};
 use crate::render::transcript::Mode;
@@ -70,6 +74,16 @@ enum Verb {
         #[arg(long, hide = true)]
         json: bool,
     },
+    /// Save a file that a session made, such as an image or speech
+    File {
+        #[command(flatten)]
+        session: Id,
+        /// As the tool's result gives it
+        name: String,
+        /// Where to save it [default: NAME in this directory]
+        #[arg(short, long, value_name = "PATH")]
+        output: Option<PathBuf>,
+    },
     /// Delete sessions
     Rm {
         #[arg(required = true, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
@@ -100,6 +114,16 @@ impl Args {
             Verb::Attach { session, format } => return attach(&client, session.id, format.json).await,
             Verb::Cancel { session, gently } => {
                 drop(client.cancel(CancelRequest { session: session.id, gently }).await?)
+            }
+            Verb::File { session, name, output } => {
+                let path = output.unwrap_or_else(|| name.clone().into());
+                let request = ReadSessionFileRequest { session: session.id, name };
+                let (mut chunks, mut bytes) = (client.read_session_file(request).await?.into_inner(), Vec::new());
+                while let Some(chunk) = chunks.message().await? {
+                    bytes.extend_from_slice(&chunk.data);
+                }
+                std::fs::write(&path, bytes).map_err(Error::io("save the file"))?;
+                screen::progress(&format!("Saved {}", path.display()));
             }
             Verb::Rm { sessions } => {
                 for session in sessions {

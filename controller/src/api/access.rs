@@ -23,7 +23,7 @@ fn least_role(method: &str) -> Option<Role> {
         "OpenHosted" | "HostedTools" | "CallHosted" => Role::Operator,
         // They show how the servers are started.
         "ListMcpServers" | "TestMcpServers" => Role::Admin,
-        "SearchSessions" | "ListMemory" | "ListCronJobs" | "ListCronRuns" => Role::Viewer,
+        "SearchSessions" | "ReadSessionFile" | "ListMemory" | "ListCronJobs" | "ListCronRuns" => Role::Viewer,
         "ChangeMemory" | "CreateCronJob" | "ChangeCronJob" | "RunCronJob" => Role::Operator,
         _ => return None,
     })

@@ -83,6 +83,7 @@ impl proto::controller_server::Controller for Api {
     type ReadAuditStream = Stream<proto::AuditRecord>;
     type SearchToolsStream = Stream<proto::SearchToolsEvent>;
     type RunCronJobStream = Stream<proto::CronRun>;
+    type ReadSessionFileStream = Stream<proto::FileChunk>;
     type ReadJobStream = Stream<proto::JobEvent>;
 
     async fn run(&self, request: Request<proto::RunRequest>) -> Reply<Self::RunStream> {
@@ -146,6 +147,13 @@ impl proto::controller_server::Controller for Api {
 
     async fn delete_session(&self, request: Request<proto::DeleteSessionRequest>) -> Reply<proto::Done> {
         self.handle(request, sessions::delete).await
+    }
+
+    async fn read_session_file(
+        &self,
+        request: Request<proto::ReadSessionFileRequest>,
+    ) -> Reply<Self::ReadSessionFileStream> {
+        self.handle(request, sessions::read_file).await
     }
 
     async fn search_sessions(

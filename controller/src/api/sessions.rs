@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use posel_proto::{self as proto, Done};
 use posel_store::SessionRow;
+use tokio_util::io::ReaderStream;
 use tonic::Streaming;
 
 use super::{Principal, Stream, events::Converter, given, start, streams};
@@ -88,7 +89,7 @@ pub async fn list_approvals(
     for session in sessions.iter().filter(|session| principal.sees(&session.setup.user)) {
         let mut converter = Converter::new(controller, &session.id, session.masker().clone(), false);
         for entry in session.open_approvals() {
-            prompts.extend(converter.entry(&entry, Default::default()).await);
+            prompts.extend(converter.entry(&entry, Default::default(), entry.position).await);
         }
     }
     prompts.sort_by_key(|prompt| prompt.time_ms);
@@ -189,4 +190,15 @@ pub async fn delete(
     controller.delete_session(&row).await?;
     controller.audit(&principal.name, "sessions rm", &row.id, Vec::new()).await?;
     Ok(Done {})
+}
+
+pub async fn read_file(
+    controller: &Controller,
+    principal: Principal,
+    request: proto::ReadSessionFileRequest,
+) -> Result<Stream<proto::FileChunk>, RequestError> {
+    let (id, name) = (principal.session(controller, &request.session).await?.id, request.name);
+    let missing = |error| RequestError::NotFound(format!("cannot read the file `{name}` of session {id}: {error}"));
+    let file = controller.files(&id).open(&name).await.map_err(missing)?;
+    Ok(ReaderStream::with_capacity(file, 256 << 10).map(|data| Ok(proto::FileChunk { data: data? })).boxed())
 }

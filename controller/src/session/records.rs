@@ -93,6 +93,8 @@ impl Controller {
                 "session {id} has a running job: `posel jobs kill {job}` first"
             )));
         }
+        let kept = |error| RequestError::Unavailable(format!("the files of session {id} cannot be removed: {error}"));
+        self.files(id).remove().await.map_err(kept)?;
         Ok(self.store.delete_session(id).await?)
     }
 }

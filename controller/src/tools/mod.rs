@@ -1,5 +1,6 @@
 //! The tools, a file or folder for each toolset.
 
+pub mod browser;
 mod clarify;
 mod code;
 mod cronjob;
@@ -8,6 +9,7 @@ pub mod excerpt;
 mod exec;
 mod file;
 mod mcp;
+pub mod media;
 mod memory;
 mod read_output;
 mod schema;
@@ -19,6 +21,7 @@ mod todo;
 mod tool;
 mod toolbox;
 pub mod toolsets;
+pub mod web;
 
 use std::sync::{Arc, LazyLock};
 
@@ -45,6 +48,22 @@ pub fn builtins() -> &'static [Arc<dyn Definition>] {
             define::<file::WriteFile>(),
             define::<file::Patch>(),
             define::<file::SearchFiles>(),
+            define::<web::WebSearch>(),
+            define::<web::WebExtract>(),
+            define::<media::VisionAnalyze>(),
+            define::<media::ImageGenerate>(),
+            define::<media::TextToSpeech>(),
+            define::<browser::look::Navigate>(),
+            define::<browser::look::Snapshot>(),
+            define::<browser::act::Click>(),
+            define::<browser::act::Type>(),
+            define::<browser::act::Press>(),
+            define::<browser::look::Scroll>(),
+            define::<browser::look::Back>(),
+            define::<browser::act::Dialog>(),
+            define::<browser::look::Console>(),
+            define::<browser::look::Vision>(),
+            define::<browser::act::Exec>(),
             define::<code::ExecuteCode>(),
             define::<delegation::DelegateTask>(),
             define::<TodoList>(),

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, sync::Arc};
 
 use async_trait::async_trait;
+use posel_config::McpToolsConfig;
 use posel_inventory::Target;
 use posel_mcp::Effect;
 use schemars::JsonSchema;
@@ -130,11 +131,13 @@ pub struct ToolOutput {
     pub failed: bool,
     /// The targets that gave the same result, for a client to show.
     pub groups: Vec<Vec<String>>,
+    /// Masked text for `read_output`, from a tool that cut its own result.
+    pub whole: Option<String>,
 }
 
 impl ToolOutput {
     pub fn new(result: Value, failed: bool) -> Self {
-        Self { result, failed, groups: Vec::new() }
+        Self { result, failed, groups: Vec::new(), whole: None }
     }
 }
 
@@ -150,6 +153,22 @@ pub enum ToolError {
 impl ToolError {
     pub fn failed(message: impl ToString) -> Self {
         Self::Failed(message.to_string())
+    }
+
+    /// For what [`Builtin::needs`] would say.
+    pub fn lacking(need: impl std::fmt::Display) -> Self {
+        Self::Failed(format!("this tool needs {need}"))
+    }
+}
+
+impl Call {
+    /// For a tool's work that stops when it is dropped.
+    pub async fn unless_cancelled<T>(
+        &self,
+        work: impl Future<Output = Result<T, impl ToString>>,
+    ) -> Result<T, ToolError> {
+        let finished = self.cancel.run_until_cancelled(work).await;
+        finished.ok_or_else(|| ToolError::failed("this call was cancelled"))?.map_err(ToolError::failed)
     }
 }
 
@@ -171,6 +190,11 @@ pub trait Definition: Send + Sync {
     /// What its MCP server calls it.
     fn own_name(&self) -> &str {
         self.name()
+    }
+
+    /// Whether these settings of its MCP server let it in.
+    fn is_wanted(&self, _filter: &McpToolsConfig) -> bool {
+        true
     }
 
     /// See [`Builtin::MOST_USED`].

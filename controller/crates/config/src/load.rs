@@ -82,6 +82,8 @@ impl Loaded {
             found.extend(model.extra_headers.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         }
         found.extend(config.delegation.api_key.iter().map(|key| ("api_key", key.as_str())));
+        let media = [&config.tts.openai, &config.image_gen.openai];
+        found.extend(media.into_iter().filter_map(|api| Some(("api_key", api.api_key.as_deref()?))));
         for server in config.mcp_servers.values() {
             found.extend(server.env.iter().chain(&server.headers).map(|(name, value)| (name.as_str(), value.as_str())));
             found.extend(server.oauth.client_secret.iter().map(|secret| ("client_secret", secret.as_str())));

@@ -11,6 +11,7 @@ use crate::{MediaError, picture};
 
 /// A key for speech alone.
 pub const VOICE_KEY: &str = "VOICE_TOOLS_OPENAI_KEY";
+const OPENAI: &str = "https://api.openai.com/v1";
 pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Api {
@@ -44,7 +45,6 @@ impl Api {
 
     /// A server that the file names gets only the key that the file gives it.
     fn new(config: &MediaApiConfig, variables: &Variables, keys: &[&str]) -> Option<Self> {
-        const OPENAI: &str = "https://api.openai.com/v1";
         let given = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
         let (key, variable) = (given(config.api_key.clone()), |name: &&str| given(variables.get(name)));
         let (base, key) = match given(config.base_url.clone()) {
@@ -57,8 +57,12 @@ impl Api {
         Some(Self { base, key, model: given(config.model.clone()), voice: given(config.voice.clone()) })
     }
 
+    pub(crate) fn is_openai(&self) -> bool {
+        self.base.trim_end_matches('/') == OPENAI
+    }
+
     pub async fn image(&self, prompt: &str, shape: Shape) -> Result<Generated, MediaError> {
-        let model = self.model.as_deref().unwrap_or("gpt-image-1");
+        let model = self.model.as_deref().unwrap_or("gpt-image-2.6-flare");
         let size = match (model, shape) {
             ("dall-e-2", _) | (_, Shape::Square) => "1024x1024",
             ("dall-e-3", Shape::Landscape) => "1792x1024",

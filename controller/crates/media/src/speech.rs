@@ -33,7 +33,12 @@ impl Speaker {
             Self::program("espeak-ng", ["--stdin", "-b", "1", "-v", voice, "-w"].map(OsString::from).into())
         };
         match config.provider.as_deref().unwrap_or_default() {
-            "" => api().or_else(piper).or_else(espeak).ok_or("OPENAI_API_KEY, Piper or espeak-ng"),
+            // OpenAI is retiring its own speech API, and its key is usually there for chat.
+            "" => (api().filter(|speaker| !matches!(speaker, Self::Api(api) if api.is_openai())))
+                .or_else(piper)
+                .or_else(espeak)
+                .or_else(api)
+                .ok_or("OPENAI_API_KEY, Piper or espeak-ng"),
             "openai" => api().ok_or("OPENAI_API_KEY or tts.openai.base_url"),
             "piper" => piper().ok_or("piper on PATH and a voice's file in tts.piper.voice"),
             "espeak" | "espeak-ng" => espeak().ok_or("espeak-ng on PATH"),

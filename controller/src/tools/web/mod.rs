@@ -1,0 +1,39 @@
+//! The `web` toolset. Its requests leave from the controller.
+
+mod extract;
+mod search;
+
+use std::time::Duration;
+
+use posel_http::Policy;
+
+pub use self::{extract::WebExtract, search::WebSearch};
+use super::{Action, Plan, ToolError};
+use crate::session::Session;
+
+const TOOLSET: &str = "web";
+
+/// For text that is about to go to somebody else's server.
+pub fn refuse_secrets(session: &Session, text: &str) -> Result<(), ToolError> {
+    let masker = session.masker();
+    let decoded = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
+    let found = masker.find_known(text).or_else(|| masker.find_known(&decoded));
+    match found.as_deref().or_else(|| masker.find_mask(text)) {
+        Some(mask) => Err(ToolError::failed(format!("refused: the secret {mask} may not be sent to a web server"))),
+        None => Ok(()),
+    }
+}
+
+/// A call that only sends `text` out and reads the answer. Rules match that text.
+pub fn asking(session: &Session, text: String) -> Result<Plan, ToolError> {
+    refuse_secrets(session, &text)?;
+    Ok(Plan { targets: Vec::new(), action: Action::Read { path: text, sudo: false } })
+}
+
+pub fn policy(session: &Session) -> Result<Policy, ToolError> {
+    Policy::new(&session.config().security).map_err(ToolError::failed)
+}
+
+pub fn patience(session: &Session) -> Duration {
+    Duration::from_secs(session.config().web.timeout.max(1))
+}
