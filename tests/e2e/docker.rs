@@ -104,6 +104,11 @@ fn a_container_removed_from_outside_is_replaced_and_the_loss_is_told() {
     assert_contains(&results[1], "again");
     assert_contains(&results[1], "lost");
     assert_contains(&results[2], "lost");
+
+    docker::cli(["rm", "--force", &containers(&rig)[0]]).ok();
+    let line = rig.posel(["exec", "--json", "--on", "box", "--", "true"]).ok().json();
+    assert_eq!((&line["outcome"], &line["error"]), (&json!("ok"), &json!(null)));
+    assert_contains(&line["note"], "lost");
 }
 
 #[test]

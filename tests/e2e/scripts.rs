@@ -1,6 +1,6 @@
 //! `execute_code`: a script's calls pass the same door as a model's, and run at most once.
 
-use posel_tests::{Rig, SshLab, Step, Value, assert_contains, docker, eventually, json};
+use posel_tests::{McpMock, Rig, SshLab, Step, Value, assert_contains, docker, eventually, json};
 
 use crate::subagents::fleet;
 
@@ -98,7 +98,7 @@ print(posel.terminal("touch marker", on="web2")["error"])
 print(posel.terminal("echo $" + "API_TOKEN")["output"])
 for name in "execute_code", "delegate_task", "clarify", "tool_call":
     try:
-        getattr(posel, name)()
+        posel.tool_call(name)
     except posel.ToolError as error:
         print(error)
 "#;
@@ -128,6 +128,36 @@ fn time_calls_and_output_are_limited() {
     let result = run(&rig, &["--yes"], script("import posel\nprint('began')\nposel.terminal('sleep 6071')"));
     assert_eq!((&result["status"], &result["output"]), (&json!("timeout"), &json!("began\n")));
     assert!(rig.processes_with("sleep 6071").is_empty());
+}
+
+#[test]
+fn the_clock_stands_while_a_call_waits_for_approval_and_then_runs_on() {
+    let rig = Rig::new();
+    rig.write("old/file", "");
+    let rule = json!({"action": "allow", "tool": "execute_code"});
+    rig.config(json!({"code_execution": {"timeout": 4}, "approvals": {"rules": [rule]}}));
+    let code = "import posel\nposel.terminal('rm -r old; sleep 6072')";
+    let model = rig.script([script(code), Step::say("done")]);
+    let mut terminal = rig.terminal(["run", "go"]);
+    terminal.wait_for("Allow?");
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    terminal.send("y\r");
+    assert_eq!(terminal.wait(), 0);
+    assert!(!rig.exists("old") && rig.processes_with("sleep 6072").is_empty());
+    assert_eq!(model.last().last_result()["status"], "timeout");
+}
+
+#[test]
+fn a_script_finds_and_calls_deferred_tools() {
+    let rig = Rig::new();
+    McpMock::new(&rig, "s");
+    rig.config(json!({"tools": {"tool_search": {"enabled": "on"}}}));
+    let code = r#"
+from posel import *
+name = tool_search("echo")["matches"][0]["name"]
+print(tool_call(name, {"n": 1})["result"], mcp__s__echo(n=2)["result"])
+"#;
+    assert_eq!(run(&rig, &["--yes"], script(code))["output"], "{\"n\": 1} {\"n\": 2}\n");
 }
 
 #[test]

@@ -52,8 +52,10 @@ pub fn target_result(result: &TargetResult) -> Value {
     if result.omitted_bytes > 0 {
         line["omitted_bytes"] = result.omitted_bytes.into();
     }
-    if !result.job.is_empty() {
-        line["job"] = result.job.as_str().into();
+    for (name, text) in [("job", &result.job), ("note", &result.note)] {
+        if !text.is_empty() {
+            line[name] = text.as_str().into();
+        }
     }
     line
 }

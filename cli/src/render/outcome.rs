@@ -47,3 +47,9 @@ pub fn exit_status(result: &TargetResult) -> u8 {
         Outcome::Failed | Outcome::Cancelled | Outcome::Skipped => own.filter(|&own| own != SUCCESS).unwrap_or(FAILURE),
     }
 }
+
+pub fn warn_of_note(result: &TargetResult) {
+    if !result.note.is_empty() {
+        super::screen::warning(&format!("{}: {}", result.target, result.note));
+    }
+}

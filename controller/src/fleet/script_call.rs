@@ -1,4 +1,4 @@
-use posel_proto::{CallbackAnswer, callback_answer::Answer, execute_request::Message};
+use posel_proto::{CallbackAnswer, CallbackHold, callback_answer::Answer, execute_request::Message};
 use tokio::sync::mpsc::UnboundedSender;
 
 /// A tool call from a running script, with the way back to it.
@@ -11,6 +11,11 @@ pub struct ScriptCall {
 }
 
 impl ScriptCall {
+    /// Stops the script's clock for this call, or lets it run again.
+    pub fn hold(&self, held: bool) {
+        drop(self.stream.send(Message::Hold(CallbackHold { id: self.number, held })));
+    }
+
     /// Gives the result, or the reason why no tool was reached. If the link was cut meanwhile, the worker asks again.
     pub fn answer(self, result: Result<String, String>) {
         let answer = Some(result.map_or_else(Answer::Refusal, Answer::Text));

@@ -24,7 +24,8 @@ impl Session {
                 return Err(RequestError::Unavailable("the session has ended".to_owned()));
             }
             let passed = async {
-                let end = door::pass_until(&session, request, session.config().tool_output.max_bytes, cancel).await?;
+                let end =
+                    door::pass_until(&session, request, session.config().tool_output.max_bytes, cancel, || ()).await?;
                 session.journal.sync().await.map(|()| end)
             };
             tokio::select! {

@@ -141,6 +141,7 @@ async fn read_requests(
             }
             Some(Message::Consumed(offsets)) => execution.consume(offsets),
             Some(Message::Answer(answer)) => execution.answer(answer),
+            Some(Message::Hold(hold)) => execution.hold(hold),
             Some(Message::Start(_)) => return Err(Status::invalid_argument("a stream has only one `start`")),
             None => {}
         }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use posel_proto::callback::Question;
 use posel_proto::callback_answer::Answer;
-use posel_proto::{Askpass, Callback, CallbackAnswer};
+use posel_proto::{Askpass, Callback, CallbackAnswer, CallbackHold};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::Execution;
 
@@ -23,6 +24,10 @@ pub struct Callbacks {
     answered: HashSet<(u32, String)>,
     /// The last answer, for killing what sudo started.
     password: Option<String>,
+    /// The questions that stop the clock, since when it stands, and for how long it stood before.
+    held: HashSet<u64>,
+    held_since: Option<Instant>,
+    held_for: Duration,
 }
 
 impl Callbacks {
@@ -31,6 +36,12 @@ impl Callbacks {
         let (id, (question, _)) = self.open.range(id + 1..).find(|(_, (_, asker))| !asker.is_closed())?;
         Some(Callback { id: *id, question: Some(question.clone()) })
     }
+
+    fn change_holds(&mut self, change: impl FnOnce(&mut HashSet<u64>)) {
+        change(&mut self.held);
+        self.held_for += self.held_since.map(|since| since.elapsed()).unwrap_or_default();
+        self.held_since = (!self.held.is_empty()).then(Instant::now);
+    }
 }
 
 /// Held by a follower that would pass questions on.
@@ -38,7 +49,12 @@ pub struct Listener(Arc<Execution>);
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        self.0.progress.send_modify(|progress| progress.callbacks.listeners -= 1);
+        self.0.progress.send_modify(|progress| {
+            progress.callbacks.listeners -= 1;
+            if progress.callbacks.listeners == 0 {
+                progress.callbacks.change_holds(HashSet::clear);
+            }
+        });
     }
 }
 
@@ -48,8 +64,27 @@ impl Execution {
         Listener(self.clone())
     }
 
+    pub fn hold(&self, CallbackHold { id, held }: CallbackHold) {
+        self.progress.send_modify(|progress| {
+            let callbacks = &mut progress.callbacks;
+            let held = held && callbacks.listeners > 0 && callbacks.open.contains_key(&id);
+            callbacks.change_holds(|ids| _ = if held { ids.insert(id) } else { ids.remove(&id) });
+        });
+    }
+
+    /// Waits for `timeout`, not counting the time during which a question is held.
+    pub async fn time_is_up(&self, timeout: Duration) {
+        let started = Instant::now();
+        let left = || timeout.saturating_add(self.progress().callbacks.held_for).saturating_sub(started.elapsed());
+        while !left().is_zero() {
+            tokio::time::sleep(left()).await;
+            self.until(|progress| progress.callbacks.held.is_empty()).await;
+        }
+    }
+
     pub fn answer(&self, CallbackAnswer { id, answer }: CallbackAnswer) {
         self.progress.send_modify(|progress| {
+            progress.callbacks.change_holds(|ids| _ = ids.remove(&id));
             if let Some(((_, asker), answer)) = progress.callbacks.open.remove(&id).zip(answer) {
                 let _ = asker.send(answer);
             }

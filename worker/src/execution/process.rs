@@ -51,19 +51,25 @@ pub async fn run(execution: &Execution, plan: Plan, supervisors: &Supervisors) -
     execution.progress.send_modify(|progress| progress.supervisor = supervisor.id());
     wire.send(&launch).await.map_err(failed("start the command"))?;
     drop(launch);
-    supervisors.prepare_spare();
+    if elevation.is_some() {
+        // Only its exit says that sudo has no more output to relay.
+        supervisor.make_this_its_last();
+    }
 
     let driver = Driver { execution, outputs: &outputs, origin, outer: wire, inner: None, verdict: None, ended: None };
     let streams = async {
         join(join_all(outputs.iter().map(|output| output.pump(execution))), execution.feed_input()).await;
         pending().await
     };
-    tokio::select! {
+    let reusable = tokio::select! {
         biased;
-        () = driver.drive(elevation, process.timeout_ms) => {}
-        () = streams => {}
+        reusable = driver.drive(elevation, process.timeout_ms) => reusable,
+        never = streams => never,
+    };
+    match reusable {
+        true => supervisors.keep(supervisor),
+        false => supervisor.dismiss().await,
     }
-    let _ = supervisor.wait().await;
     Ok(())
 }
 
@@ -81,10 +87,13 @@ struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    async fn drive(mut self, mut elevation: Option<Elevation>, timeout_ms: u64) {
+    /// Says whether the supervisor is fit for another command.
+    async fn drive(mut self, mut elevation: Option<Elevation>, timeout_ms: u64) -> bool {
+        let (mut ended_cleanly, mut told_to_kill) = (false, false);
         let through_sudo = elevation.is_some();
-        let mut deadline = std::pin::pin!(tokio::time::sleep(Duration::from_millis(timeout_ms)));
+        let mut deadline = std::pin::pin!(self.execution.time_is_up(Duration::from_millis(timeout_ms)));
         loop {
+            told_to_kill |= self.verdict.is_some() || self.execution.progress().killing;
             let may_time_out = timeout_ms > 0 && self.verdict.is_none() && self.ended.is_none() && !self.is_finished();
             tokio::select! {
                 biased;
@@ -98,7 +107,7 @@ impl Driver<'_> {
                         self.hear(News::Ended(Box::new(ended)));
                     }
                     Some(News::Ended(ended)) if !ended.leftovers => {
-                        self.ended = Some(*ended);
+                        (self.ended, ended_cleanly) = (Some(*ended), true);
                         break;
                     }
                     Some(news) => self.hear(news),
@@ -123,6 +132,7 @@ impl Driver<'_> {
             kill_group(shell);
         }
         self.execution.conclude(exit.unwrap_or_else(|| failure(SUPERVISOR_LOST)));
+        ended_cleanly && !told_to_kill
     }
 
     fn hear(&mut self, news: News) {

@@ -101,9 +101,7 @@ impl Report {
     pub fn record(&mut self, result: &TargetResult, copied: Result<Summary, String>) -> Result<()> {
         let outcome =
             if copied.is_err() && result.outcome() == Outcome::Ok { Outcome::Failed } else { result.outcome() };
-        if result.outcome() == Outcome::Ok && !result.error.is_empty() {
-            screen::warning(&format!("{}: {}", result.target, result.error));
-        }
+        outcome::warn_of_note(result);
         let (said, error) = copied
             .as_ref()
             .map_or_else(|error| (String::new(), error.clone()), |summary| (describe(summary), String::new()));

@@ -156,6 +156,7 @@ impl Fleet {
         if !result.job.is_empty() && STDERR.is_terminal {
             screen::progress(&format!("It goes on as a job: posel jobs logs -f {}", result.job));
         }
+        outcome::warn_of_note(result);
         if !result.error.is_empty() {
             screen::error(&format!("{}: {}: {}", result.target, outcome::describe(result), result.error));
         } else if !exited && result.outcome() != Outcome::Ok {

@@ -22,8 +22,8 @@ fn entry(group: &Group, is_outlier: bool) -> String {
     let result = group.result;
     let style = outcome::style(result.outcome());
     let mut lines = Vec::new();
-    for (style, body) in [(PLAIN, &result.stdout[..]), (WARNING, &result.stderr[..]), (style, result.error.as_bytes())]
-    {
+    let remarks = [(style, result.error.as_bytes()), (WARNING, result.note.as_bytes())];
+    for (style, body) in [(PLAIN, &result.stdout[..]), (WARNING, &result.stderr[..])].into_iter().chain(remarks) {
         lines.extend(text::clean(body).lines().map(|line| paint(style, line)));
     }
     if !result.job.is_empty() {

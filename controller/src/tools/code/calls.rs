@@ -6,7 +6,7 @@ use std::{collections::HashMap, sync::Arc};
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream::FuturesUnordered};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -47,6 +47,7 @@ impl Calls<'_> {
         let mut made = HashMap::<usize, usize>::new();
         self.each_recorded(|target, _| *made.entry(target).or_default() += 1);
 
+        let (decided, mut decisions) = mpsc::unbounded_channel();
         let (mut waiting, mut running) = (HashMap::<CallOrigin, ScriptCall>::new(), FuturesUnordered::new());
         let mut scripts = std::pin::pin!(scripts);
         let ended = loop {
@@ -55,12 +56,15 @@ impl Calls<'_> {
                 Some(question) = asked.recv() => {
                     let Some(&target) = places.get(&question.target) else { continue };
                     let origin = CallOrigin::Script { call: self.call.position, target, number: question.number };
+                    let is_new = session.journal.view().call_from(origin).is_none();
+                    // The time that the operator takes to approve a call is not the script's.
+                    question.hold(is_new);
                     // After a cut link only the way back is new.
                     if let Some(earlier) = waiting.get_mut(&origin) {
                         *earlier = question;
                         continue;
                     }
-                    let (made, is_new) = (made.entry(target).or_default(), session.journal.view().call_from(origin).is_none());
+                    let made = made.entry(target).or_default();
                     match self.request(origin, &question) {
                         Ok(_) if is_new && *made >= limit => {
                             question.answer(Err(format!("a script may make at most {limit} tool calls")));
@@ -68,11 +72,12 @@ impl Calls<'_> {
                         Ok(request) => {
                             *made += usize::from(is_new);
                             waiting.insert(origin, question);
-                            running.push(self.pass(request, &cancel));
+                            running.push(self.pass(request, &cancel, &decided));
                         }
                         Err(refusal) => question.answer(Err(refusal)),
                     }
                 }
+                Some(origin) = decisions.recv() => waiting.get(&origin).into_iter().for_each(|question| question.hold(false)),
                 Some(finished) = running.next() => {
                     let (origin, result) = finished?;
                     waiting.remove(&origin).into_iter().for_each(|question| question.answer(Ok(result.clone())));
@@ -88,7 +93,7 @@ impl Calls<'_> {
             let (origin, tool, arguments) = (start.origin, start.tool.clone(), start.arguments.clone());
             open.extend(end.is_none().then_some(Request { origin, tool, arguments, truncated: false }));
         });
-        try_join_all(open.into_iter().map(|request| self.pass(request, &cancel))).await?;
+        try_join_all(open.into_iter().map(|request| self.pass(request, &cancel, &decided))).await?;
         Ok(ended)
     }
 
@@ -111,9 +116,14 @@ impl Calls<'_> {
         }
     }
 
-    async fn pass(&self, request: Request, cancel: &CancellationToken) -> Result<(CallOrigin, String), JournalError> {
+    async fn pass(
+        &self,
+        request: Request,
+        cancel: &CancellationToken,
+        decided: &UnboundedSender<CallOrigin>,
+    ) -> Result<(CallOrigin, String), JournalError> {
         let (session, origin) = (&self.call.session, request.origin);
-        let end = door::pass_until(session, request, RESULT_BYTES, cancel.clone()).await?;
+        let end = door::pass_until(session, request, RESULT_BYTES, cancel.clone(), || _ = decided.send(origin)).await?;
         // The script acts on the result.
         session.journal.sync().await?;
         Ok((origin, end.result))

@@ -4,7 +4,7 @@ The controller pipes this file to Python, followed by a call of `run`. It must w
 Python 3.6 with nothing but the standard library, and it writes no file.
 """
 
-# ruff: noqa: UP006, UP022, UP035 - the newer spellings need Python 3.7 or 3.9
+# ruff: noqa: UP006, UP022, UP035, UP045 - the newer spellings need Python 3.7 to 3.10
 
 import json
 import linecache
@@ -13,7 +13,7 @@ import subprocess
 import sys
 import traceback
 import types
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict, List, Optional
 
 SCRIPT_NAME = "<script>"
 # Scripts written for Hermes import the second.
@@ -51,13 +51,19 @@ def call(tool: str, positional: Any, named: Dict[str, Any]) -> Result:
     return Result(json.loads(answer.stdout.decode()))
 
 
+def tool_call(name: str, arguments: Optional[Dict[str, Any]] = None) -> Result:
+    """Calls a tool in the way in which the model calls one that it has searched for."""
+    return call(name, (), arguments or {})
+
+
 class Tools(types.ModuleType):
     """Has a function of any name, so that the controller can say why a tool is not there."""
 
     def __init__(self, tools: List[str]) -> None:
         super().__init__(MODULE_NAMES[0])
         self.ToolError = ToolError
-        self.__all__ = ["ToolError", *tools]
+        self.tool_call = tool_call
+        self.__all__ = ["ToolError", "tool_call", *tools]
 
     def __getattr__(self, tool: str) -> Callable[..., Result]:
         if tool.startswith("_"):

@@ -15,19 +15,21 @@ use crate::{
         fold::{self, Body},
     },
     journal::{Outcome, Report},
-    tools::{Action, Definition, Plan, ToolError, ToolOutput},
+    tools::{Action, Definition, Enabled, Plan, ToolError, ToolOutput, search},
 };
 
 const RUNNER: &str = include_str!("posel.py");
 const MOST_CODE_BYTES: usize = 1 << 20;
 const NO_PYTHON: &str = "the script did not run: this target has no Python 3 on its PATH; use the terminal tool";
-/// No script gets these: they run scripts or agents themselves, or wait for a person.
+/// No script gets these: they run scripts or agents themselves, or wait for a person. The runner opens `tool_call`.
 const NEVER_OFFERED: [&str; 5] = ["execute_code", "browser_exec", "delegate_task", "clarify", "tool_call"];
 
 pub struct Script<'a> {
     pub code: &'a str,
     /// Which of the session's enabled tools are its functions.
     pub offers: fn(&dyn Definition) -> bool,
+    /// In place of `code_execution.timeout`.
+    pub seconds: Option<u64>,
 }
 
 impl Script<'_> {
@@ -41,10 +43,11 @@ impl Script<'_> {
 
     pub async fn run(&self, call: &Call) -> Result<ToolOutput, ToolError> {
         let session = &call.session;
-        let enabled = session.toolbox.enabled().await?.tools.clone();
+        let Enabled { tools: mut enabled, arrangement, .. } = session.toolbox.enabled().await?;
+        enabled.extend(search::definitions().into_iter().filter(|_| arrangement.searchable));
         let functions: Vec<_> = enabled.iter().filter(|tool| self.may_call(tool.as_ref())).cloned().collect();
         let command = self.command(&functions.iter().map(|tool| tool.name()).collect::<Vec<_>>());
-        let timeout = Duration::from_secs(session.config().code_execution.timeout);
+        let timeout = Duration::from_secs(self.seconds.unwrap_or(session.config().code_execution.timeout));
         let work = |_: &Target| Kind::Process(Order::process(Program::Command(command.clone()), Some(timeout)));
         let (asker, asked) = mpsc::unbounded_channel();
         let order = Order { delivery: Delivery::Shown, tool_calls: Some(asker), ..Order::new(self.code, work) };
