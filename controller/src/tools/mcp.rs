@@ -4,6 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use async_trait::async_trait;
 use futures::future::join_all;
+use posel_config::McpToolsConfig;
 use posel_guard::Masker;
 use posel_mcp::{CallError, Reply, Server, Wait};
 use serde_json::{Value, json};
@@ -59,6 +60,10 @@ impl Definition for Served {
 
     fn own_name(&self) -> &str {
         self.tool.own_name()
+    }
+
+    fn is_wanted(&self, filter: &McpToolsConfig) -> bool {
+        self.tool.is_wanted(filter)
     }
 
     fn toolset(&self) -> &str {

@@ -109,10 +109,11 @@ impl Toolbox {
         }
         let known = self.snapshot.mcp.iter().filter(|server| self.policy.may_use(server.name()));
         let known: Vec<_> = known.filter_map(|server| server.catalogue()).collect();
-        let served = known.iter().flat_map(|catalogue| &catalogue.tools).map(|tool| tool.name.as_str());
+        let served = known.iter().flat_map(|catalogue| &catalogue.tools);
+        let meant = served.clone().find(|tool| tool.own_name() == name).map_or(name, |tool| &tool.name);
         let built_in =
             builtins().iter().filter(|tool| self.policy.judge(tool.as_ref()).is_on()).map(|tool| tool.name());
-        let near = suggestion(name, built_in.chain(served));
+        let near = suggestion(meant, built_in.chain(served.map(|tool| tool.name.as_str())));
         let lines = [format!("there is no tool `{name}`{near}")].into_iter().chain(problems(&offered));
         Err(ToolError::Failed(lines.collect::<Vec<_>>().join("\n")))
     }
@@ -124,6 +125,9 @@ impl Toolbox {
 
     /// Why a tool is off, if it is.
     pub fn objection(&self, now: &Policy, tool: &dyn Definition) -> Option<String> {
+        if now.has_filtered_out(tool, &self.policy) {
+            return Some("left out by its MCP server's `tools` setting".to_owned());
+        }
         let refusal =
             [&*self.policy, now].into_iter().map(|policy| policy.judge(tool)).find(|verdict| !verdict.is_on());
         refusal.map(|verdict| verdict.to_string()).or_else(|| Some(format!("needs {}", tool.needs(&self.snapshot)?)))

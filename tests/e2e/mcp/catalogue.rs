@@ -126,6 +126,29 @@ fn include_wins_over_exclude_and_both_are_enforced() {
 }
 
 #[test]
+fn a_tool_that_is_excluded_meanwhile_can_be_neither_called_nor_found() {
+    let rig = Rig::new();
+    let mock = McpMock::new(&rig, "s");
+    let results = rig.agent([
+        Step::run(&format!("{} config set mcp_servers.s.tools.exclude '[ech*]'", rig.binary().display())),
+        Step::call("mcp__s__echo", json!({})),
+        Step::call("tool_search", json!({"query": "echo"})),
+        Step::call("mcp__s__project", json!({})),
+    ]);
+    assert_contains(&results[1]["error"], "left out");
+    assert!(!results[2].to_string().contains("mcp__s__echo"), "{}", results[2]);
+    assert_eq!(mock.calls().iter().map(|call| &call["name"]).collect::<Vec<_>>(), ["project"]);
+}
+
+#[test]
+fn a_server_s_own_name_for_a_tool_leads_to_posel_s() {
+    let rig = Rig::new();
+    McpMock::new(&rig, "s").offer_plain(&["send-mail"]);
+    assert_eq!(listed(&rig), ["mcp__s__send_mail"]);
+    assert_contains(&call(&rig, "send-mail")["error"], "did you mean `mcp__s__send_mail`");
+}
+
+#[test]
 fn an_announced_change_of_tools_is_followed() {
     let rig = Rig::new();
     let mock = McpMock::new(&rig, "s");

@@ -1,6 +1,6 @@
 //! `posel mcp add`, `remove`, `list` and `test`.
 
-use posel_tests::{Launch, McpMock, Rig, Value, assert_contains, json};
+use posel_tests::{Launch, McpMock, Rig, Step, Value, assert_contains, json};
 
 use super::call;
 
@@ -39,6 +39,18 @@ fn a_server_is_added_tested_and_removed() {
     rig.posel(["mcp", "remove", "bd"]).exits(2);
     rig.posel(["mcp", "remove", "db"]).ok();
     assert_eq!(rig.posel(["mcp", "list", "--json"]).json(), json!([]));
+}
+
+#[test]
+fn a_stored_credential_is_its_server_s_alone_until_it_is_shared() {
+    let (rig, token) = (Rig::new(), format!("API_TOKEN={TOKEN}"));
+    let model = rig.script([Step::run("echo \"[$MCP_DB_API_TOKEN]\""), Step::say("done")]);
+    rig.command(["mcp", "add", "db", "-e", &token, "--"]).args(McpMock::unlisted(&rig, "db").command()).run().ok();
+    rig.posel(["run", "--yes", "go"]).ok();
+    assert_eq!(model.last().last_result()["output"], "[]\n");
+    assert!(!model.last().system().contains("MCP_DB_API_TOKEN"));
+    rig.posel(["config", "set", "secrets.MCP_DB_API_TOKEN.on", "local"]).ok();
+    assert_contains(rig.call("terminal", json!({"command": "echo $MCP_DB_API_TOKEN"})), "API_TOKEN***");
 }
 
 #[test]

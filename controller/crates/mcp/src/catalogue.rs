@@ -72,7 +72,7 @@ impl Catalogue {
     }
 }
 
-fn is_wanted(wanted: &McpToolsConfig, name: &str) -> bool {
+pub(crate) fn is_wanted(wanted: &McpToolsConfig, name: &str) -> bool {
     match &wanted.include {
         Some(patterns) => patterns.iter().any(|pattern| matches(pattern, name)),
         None => !wanted.exclude.iter().any(|pattern| matches(pattern, name)),

@@ -1,10 +1,11 @@
 //! One tool of a server.
 
+use posel_config::McpToolsConfig;
 use posel_guard::Masker;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{InvalidArguments, error::shortened, schema};
+use crate::{InvalidArguments, catalogue, error::shortened, schema};
 
 const DESCRIPTION_BYTES: usize = 4096;
 const MAX_SCHEMA_KIB: usize = 256;
@@ -92,6 +93,14 @@ impl Tool {
         match &self.route {
             Route::Call(name) => name,
             Route::ListResources | Route::ReadResource => &self.name,
+        }
+    }
+
+    /// Whether these settings of its server let it in.
+    pub fn is_wanted(&self, wanted: &McpToolsConfig) -> bool {
+        match &self.route {
+            Route::Call(name) => catalogue::is_wanted(wanted, name),
+            Route::ListResources | Route::ReadResource => wanted.resources,
         }
     }
 

@@ -1,8 +1,8 @@
 //! The one rule: a tool is on if the allow list has it, no deny list does, and every limit covers it.
 
-use std::{collections::BTreeSet, fmt};
+use std::{collections::BTreeMap, fmt};
 
-use posel_config::Config;
+use posel_config::{Config, McpToolsConfig};
 
 use super::names::{CORE, Members, NO_MCP, NameError, Names, is_everything, server_of, set_of};
 use crate::{RequestError, journal::Grant, tools::Definition};
@@ -30,8 +30,8 @@ pub struct Policy {
     denied: Vec<Entry>,
     limits: Vec<(&'static str, Vec<Members>)>,
     withheld: Vec<Members>,
-    /// The MCP servers that are configured and enabled.
-    servers: BTreeSet<String>,
+    /// The MCP servers that are configured and enabled, and which of their tools each lets in.
+    servers: BTreeMap<String, McpToolsConfig>,
     pub warnings: Vec<String>,
 }
 
@@ -101,10 +101,10 @@ impl Policy {
             (None, None) => None,
         };
 
-        let servers = config.mcp_servers.iter().filter(|(_, server)| server.enabled).map(|(name, _)| name.clone());
-        let servers: BTreeSet<_> = servers.collect();
+        let servers = config.mcp_servers.iter().filter(|(_, server)| server.enabled);
+        let servers: BTreeMap<_, _> = servers.map(|(name, server)| (name.clone(), server.tools.clone())).collect();
         if let Some(entry) = allowed.iter().flatten().find(|entry| entry.name == NO_MCP) {
-            let members = Members { sets: servers.iter().map(|server| set_of(server)).collect(), ..Members::default() };
+            let members = Members { sets: servers.keys().map(|server| set_of(server)).collect(), ..Members::default() };
             denied.push(Entry { name: NO_MCP.to_owned(), list: entry.list, members });
         }
         for asked in allowed.iter().flatten().filter(|asked| !is_everything(&asked.name)) {
@@ -132,6 +132,13 @@ impl Policy {
         self.judge_name(tool.toolset(), tool.name())
     }
 
+    /// Whether a tool of the catalogue that was made under `earlier` has since been left out of its server's.
+    pub fn has_filtered_out(&self, tool: &dyn Definition, earlier: &Self) -> bool {
+        let Some(server) = server_of(tool.toolset()) else { return false };
+        let changed = self.servers.get(server).filter(|filter| earlier.servers.get(server) != Some(filter));
+        changed.is_some_and(|filter| !tool.is_wanted(filter))
+    }
+
     /// With an empty `tool`, the verdict on the set as a whole.
     pub fn judge_name(&self, set: &str, tool: &str) -> Verdict<'_> {
         let has = |entry: &&Entry| entry.members.contains(set, tool);
@@ -139,7 +146,7 @@ impl Policy {
             return Verdict::OutsideLimit(whose);
         }
         match (self.denied.iter().find(has), &self.allowed) {
-            _ if server_of(set).is_some_and(|server| !self.servers.contains(server)) => Verdict::ServerOff,
+            _ if server_of(set).is_some_and(|server| !self.servers.contains_key(server)) => Verdict::ServerOff,
             _ if self.withheld.iter().any(|members| members.contains(set, tool)) => Verdict::Withheld,
             (Some(denial), _) => Verdict::Denied(denial),
             _ if set == CORE => Verdict::Core,
@@ -162,14 +169,14 @@ impl Policy {
     /// Whether any of a server's tools could be on. No other server is started.
     pub fn may_use(&self, server: &str) -> bool {
         let touches = |allowed: &Vec<Entry>| allowed.iter().any(|entry| entry.members.may_touch(server));
-        self.servers.contains(server)
+        self.servers.contains_key(server)
             && self.may_see(server)
             && !self.denied.iter().any(|denial| denial.members.sets.contains(&set_of(server)))
             && self.allowed.as_ref().is_none_or(touches)
     }
 
     pub fn may_use_mcp(&self) -> bool {
-        self.servers.iter().any(|server| self.may_use(server))
+        self.servers.keys().any(|server| self.may_use(server))
     }
 }
 
