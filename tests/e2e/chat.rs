@@ -247,3 +247,19 @@ fn piped_lines_are_turns_until_one_fails() {
     rig.posel(["--on", "local", "exec", "--", "true"]).exits(2).says("options go after its name");
     Rig::new().command([""; 0]).run_with("hello\n").exits(2).says("no model is set up");
 }
+
+#[test]
+fn the_record_reads_as_a_conversation_and_tells_of_a_turn_that_failed() {
+    let rig = Rig::new();
+    let tasks = Step::call("delegate_task", json!({"tasks": [{"goal": "count the files"}]}));
+    let model = rig.script([tasks, Step::say("Seven."), Step::say("First."), Step::say("Second.")]);
+    let mut terminal = open(&rig, &[]);
+    say(&mut terminal, "one", "First.");
+    assert_contains(terminal.screen(), "● delegate_task  #1 count the files\n  ✓ #1 completed  Seven.");
+    say(&mut terminal, "two", "Second.");
+    model.script([Step::error(404, "no such model"), Step::say("Fourth.")]);
+    say(&mut terminal, "three", "no such model");
+    say(&mut terminal, "four", "Fourth.");
+    let record = rig.posel(["sessions", "show", &leave(terminal)]).ok();
+    record.prints("First.\n> two\nSecond.\n> three\nThe run ended as failed: ").hides("resumed");
+}

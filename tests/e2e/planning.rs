@@ -48,6 +48,9 @@ fn a_question_is_answered_in_place_or_at_once_by_nobody() {
     terminal.wait_for("Answer:");
     terminal.send("2\r");
     assert_eq!(terminal.wait(), 0);
+    assert_eq!(terminal.screen().matches("blue").count(), 1, "{}", terminal.screen());
+    let session = rig.posel(["sessions", "list", "--json"]).json()[0]["id"].take();
+    rig.posel(["sessions", "show", session.as_str().unwrap()]).ok().prints("answered: blue\n");
     let expected =
         json!({"question": "Which colour?", "choices_offered": ["red", "blue", "c", "d"], "user_response": "blue"});
     assert_eq!(model.last().last_result(), expected);

@@ -52,15 +52,8 @@ pub struct Settings {
     /// A command that must pass on every target once the agent is done; repeatable
     #[arg(long, value_name = "COMMAND")]
     verify: Vec<String>,
-    /// Refuse all that is not known to be read-only
-    #[arg(long)]
-    read_only: bool,
-    /// Approve the commands that match this pattern; repeatable
-    #[arg(long, value_name = "PATTERN")]
-    allow: Vec<String>,
-    /// Approve all that no rule denies
-    #[arg(short, long)]
-    yes: bool,
+    #[command(flatten)]
+    permissions: Permissions,
     /// Stop after this many replies of the model
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_turns: Option<u32>,
@@ -70,6 +63,20 @@ pub struct Settings {
     /// Go on with the session that was last active
     #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
     latest: bool,
+}
+
+// What an agent may do unasked, be it Posel's own or an MCP host's.
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Permissions {
+    /// Refuse all that is not known to be read-only
+    #[arg(long)]
+    pub read_only: bool,
+    /// Approve the commands that match this pattern; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    pub allow: Vec<String>,
+    /// Approve all that no rule denies
+    #[arg(short, long)]
+    pub yes: bool,
 }
 
 impl Settings {
@@ -82,9 +89,9 @@ impl Settings {
             toolsets: self.toolsets,
             model: self.model.unwrap_or_default(),
             verify: self.verify,
-            read_only: self.read_only,
-            allow: self.allow,
-            yes: self.yes,
+            read_only: self.permissions.read_only,
+            allow: self.permissions.allow,
+            yes: self.permissions.yes,
             max_turns: self.max_turns,
             ..Default::default()
         }

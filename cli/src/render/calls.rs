@@ -20,6 +20,8 @@ const FAN_OUT_LINES: usize = 80;
 const NARROWEST: usize = 16;
 /// The fields of a result that its heading and its last line already tell.
 const TOLD_FIELDS: [&str; 8] = ["target", "targets", "count", "outcome", "success", "exit_code", "signal", "error"];
+/// The fields of a result that are for the model, and are shown only in the whole record.
+const MODEL_FIELDS: [&str; 4] = ["sha256", "resolved_path", "mode", "total_available"];
 /// The arguments that say most about a call, best first.
 const TELLING_ARGUMENTS: [&str; 9] =
     ["question", "command", "code", "pattern", "path", "query", "url", "goal", "action"];
@@ -122,6 +124,10 @@ impl Call {
 }
 
 pub fn subject(arguments: &Value, extent: Extent) -> String {
+    if let Some(tasks) = arguments["tasks"].as_array() {
+        let goals = (1..).zip(tasks).map(|(number, task)| format!("#{number} {}", subject(task, extent)));
+        return goals.collect::<Vec<_>>().join("  ");
+    }
     let telling = TELLING_ARGUMENTS.iter().find_map(|name| arguments.get(name)?.as_str());
     match (telling, extent) {
         (Some(subject), Extent::Whole) => text::visible(subject),
@@ -139,6 +145,10 @@ pub fn result_lines(done: &ToolResultEvent, extent: Extent) -> Vec<String> {
     // Each sub-agent has had its line.
     if let Some(statuses) = result.get("statuses").filter(|_| done.tool == "delegate_task") {
         return extent.excerpt(&inline(statuses), RESULT_LINES, |line| paint(DIM, line));
+    }
+    // The question and its answer have been shown.
+    if done.tool == "clarify" && !done.failed {
+        return Vec::new();
     }
     if let Some(items) = super::todo::checklist(&result).filter(|_| done.tool == "todo") {
         return extent.ends(&items, DIFF_LINES, |(style, item)| format!("  {}", paint(*style, extent.clip(item, 2))));
@@ -158,7 +168,7 @@ fn part_lines(part: &Value, extent: Extent) -> Vec<String> {
     let mut lines = match (field("diff"), field("output").or(field("content"))) {
         (Some(diff), _) => extent.excerpt(diff, DIFF_LINES, style::diff_line),
         (None, Some(output)) => extent.excerpt(output, RESULT_LINES, dim),
-        (None, None) => extent.excerpt(&other_fields(part), RESULT_LINES, dim),
+        (None, None) => extent.excerpt(&other_fields(part, extent), RESULT_LINES, dim),
     };
     let exit = part["exit_code"].as_i64().filter(|&code| code != 0).map(|code| format!("exit {code}"));
     let outcome = field("outcome").filter(|&outcome| outcome != "ok" && (outcome != "failed" || exit.is_none()));
@@ -168,13 +178,17 @@ fn part_lines(part: &Value, extent: Extent) -> Vec<String> {
 }
 
 /// A result with no text of its own: a line for each field, and for each item of a list.
-fn other_fields(part: &Value) -> String {
+fn other_fields(part: &Value, extent: Extent) -> String {
     let Some(fields) = part.as_object() else { return inline(part) };
     let is_news = |name: &str, value: &Value| *value != false && (value.is_array() || !TOLD_FIELDS.contains(&name));
-    let lines = fields.iter().filter(|(name, value)| is_news(name, value)).flat_map(|(name, value)| match value {
-        Value::Array(items) => items.iter().map(inline).collect(),
-        value => vec![format!("{name}: {}", inline(value))],
-    });
+    let is_shown = |name: &str| matches!(extent, Extent::Whole) || !MODEL_FIELDS.contains(&name);
+    let lines =
+        fields.iter().filter(|(name, value)| is_shown(name) && is_news(name, value)).flat_map(|(name, value)| {
+            match value {
+                Value::Array(items) => items.iter().map(inline).collect(),
+                value => vec![format!("{name}: {}", inline(value))],
+            }
+        });
     lines.collect::<Vec<_>>().join("\n")
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use posel_proto::event::Kind;
-use posel_proto::{AnswerEvent, EndEvent, Event, Status, ToolResultEvent, Usage};
+use posel_proto::{AnswerEvent, Decision, EndEvent, Event, Status, ToolResultEvent, Usage};
 
 use super::calls::{self, Call, Extent};
 use super::markdown::Markdown;
@@ -234,6 +234,7 @@ impl Transcript {
             screen::error(&match end.status() {
                 _ if end.error.is_empty() => status,
                 Status::Failed | Status::Unspecified => end.error.clone(),
+                _ if end.error.starts_with(&status) => end.error.clone(),
                 _ => format!("{status}: {}", end.error),
             });
             if !in_chat {
@@ -246,7 +247,12 @@ impl Transcript {
 
 fn answered(answer: &AnswerEvent, actor: &str) -> String {
     let decision = outcome::word(answer.decision().as_str_name(), "DECISION_");
-    format!("  {} answered: {decision} {}", text::one_line(actor), text::one_line(&answer.text)).trim_end().to_owned()
+    let said = match text::one_line(&answer.text) {
+        words if words.is_empty() => decision,
+        words if answer.decision() == Decision::No => format!("{decision}, {words}"),
+        words => words,
+    };
+    format!("  {} answered: {said}", text::one_line(actor))
 }
 
 fn tokens(usage: Usage) -> String {

@@ -23,6 +23,8 @@ pub struct Converter {
     /// Whether a target's result brings what is stored of its output.
     pub with_output: bool,
     started: bool,
+    /// Whether the last run had an end. If so, the next is a new task or turn, and no resume to tell of.
+    ended: bool,
     /// Targets tend to give the same output, one after another.
     last_output: (Output, Bytes),
 }
@@ -30,14 +32,16 @@ pub struct Converter {
 impl Converter {
     pub fn new(controller: &Controller, session: &str, masker: Arc<Masker>, with_output: bool) -> Self {
         let (controller, session) = (controller.clone(), session.to_owned());
-        Self { controller, session, masker, with_output, started: false, last_output: Default::default() }
+        Self { controller, session, masker, with_output, started: false, ended: false, last_output: Default::default() }
     }
 
-    /// Some entries are the controller's bookkeeping, and make no event. `usage` is the session's so far.
-    pub async fn entry(&mut self, entry: &Entry, usage: Usage) -> Option<proto::Event> {
+    /// Some entries are the controller's bookkeeping, and make no event. `usage` is the session's so far, and `last`
+    /// its journal's last position.
+    pub async fn entry(&mut self, entry: &Entry, usage: Usage, last: u64) -> Option<proto::Event> {
         let masker = self.masker.clone();
         let show = |text: &String| masker.display(text).into_owned();
         let kind = match &entry.event {
+            Event::Started(_) if std::mem::take(&mut self.ended) => return None,
             Event::Started(_) if self.started => {
                 Kind::Notice(TextEvent { text: "The session was resumed.".to_owned() })
             }
@@ -88,6 +92,12 @@ impl Converter {
             Event::ChildEnded(end) => {
                 subagent(&end.child, proto::Event { time_ms: entry.time_ms, ..self.end(&end.ending, end.usage) })
             }
+            // The end of an earlier run is not the end of this stream.
+            Event::Ended(Ending { status, error, .. }) if entry.position < last => {
+                self.ended = true;
+                let text = format!("The run ended as {}: {}", status.as_str(), show(error));
+                (*status != Status::Completed).then_some(Kind::Notice(TextEvent { text }))?
+            }
             Event::Ended(ending) => self.end(ending, usage).kind?,
             Event::Requested { .. }
             | Event::Briefed(_)
@@ -108,7 +118,7 @@ impl Converter {
     pub async fn relayed(&self, Relayed { source, item }: &Relayed) -> Option<proto::Event> {
         let mut converter = Self::new(&self.controller, &source.session, self.masker.clone(), false);
         let event = match item {
-            Item::Entry(entry) => converter.entry(entry, Usage::default()).await?,
+            Item::Entry(entry) => converter.entry(entry, Usage::default(), entry.position).await?,
             Item::Live(live) => converter.live(live.clone()),
             Item::Relayed(_) => return None,
         };
@@ -158,7 +168,6 @@ impl Converter {
     }
 
     async fn target_result(&mut self, call: u64, report: &Report) -> proto::TargetResult {
-        let remarks = [&report.error, &report.note].into_iter().filter(|text| !text.is_empty());
         proto::TargetResult {
             call,
             target: report.target.clone(),
@@ -166,7 +175,8 @@ impl Converter {
             exit_code: report.exit_code,
             signal: report.signal,
             duration_ms: report.duration_ms,
-            error: remarks.cloned().collect::<Vec<_>>().join("; "),
+            error: report.error.clone(),
+            note: report.note.clone(),
             stdout: self.output(&report.stdout).await,
             stderr: self.output(&report.stderr).await,
             omitted_bytes: report.stdout.omitted.saturating_add(report.stderr.omitted),

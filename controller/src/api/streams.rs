@@ -103,9 +103,7 @@ impl Following {
                 let view = journal.view();
                 (view.usage, view.position())
             };
-            // The end of an earlier run is not the end of this stream.
-            let superseded = matches!(entry.event, Event::Ended(_)) && entry.position < position;
-            if !superseded && let Some(event) = self.converter.entry(&entry, usage).await {
+            if let Some(event) = self.converter.entry(&entry, usage, position).await {
                 return event;
             }
         };
@@ -148,8 +146,7 @@ impl Replaying {
         loop {
             if let Some(entry) = self.view.after(self.read.unwrap_or(0)).first().cloned() {
                 self.read = Some(entry.position.max(self.request.after));
-                let superseded = matches!(entry.event, Event::Ended(_)) && entry.position < self.view.position();
-                if !superseded && let Some(event) = self.converter.entry(&entry, self.view.usage).await {
+                if let Some(event) = self.converter.entry(&entry, self.view.usage, self.view.position()).await {
                     return Ok(event);
                 }
                 continue;

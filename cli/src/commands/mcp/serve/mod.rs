@@ -16,6 +16,7 @@ use tonic::Streaming;
 
 use self::handler::Handler;
 use crate::client::Context;
+use crate::commands::run::Permissions;
 use crate::error::{Error, Result, SUCCESS};
 use crate::render::screen;
 use crate::session::signals::Interrupts;
@@ -28,20 +29,13 @@ pub struct Serve {
     /// Only these toolsets, with commas [default: terminal and file, as far as the profile allows them]
     #[arg(short, long, value_delimiter = ',')]
     toolsets: Vec<String>,
-    /// Refuse all that is not known to be read-only
-    #[arg(long)]
-    read_only: bool,
-    /// Approve the commands that match this pattern; repeatable
-    #[arg(long, value_name = "PATTERN")]
-    allow: Vec<String>,
-    /// Approve all that no rule denies
-    #[arg(short, long)]
-    yes: bool,
+    #[command(flatten)]
+    permissions: Permissions,
 }
 
 impl Serve {
     pub async fn run(self, context: &Context) -> Result<u8> {
-        let Self { on, toolsets, read_only, allow, yes } = self;
+        let Self { on, toolsets, permissions: Permissions { read_only, allow, yes } } = self;
         let (mut interrupts, mut client) = (Interrupts::listen()?, context.client().await?);
         // Whether anybody can be asked is for the host to say.
         let caller = Some(Caller { interactive: false, ..context.caller() });
