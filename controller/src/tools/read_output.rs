@@ -43,16 +43,16 @@ impl FromStr for Handle {
 #[serde(deny_unknown_fields)]
 pub struct ReadOutput {
     handle: String,
-    /// Whose output, if the call had several targets or sub-agents
+    /// Whose output, if there are several
     target: Option<String>,
     /// First line, from 1
     offset: Option<usize>,
     /// Lines, default 500
     limit: Option<usize>,
-    /// Bytes to skip of the first line, to go on inside a very long one
+    /// Bytes to skip of the first line
     #[serde(default)]
     column: usize,
-    /// Only the lines that contain this text
+    /// Only lines with this text
     search: Option<String>,
 }
 
@@ -60,7 +60,7 @@ impl Builtin for ReadOutput {
     const NAME: &str = "read_output";
     const TOOLSET: &str = CORE;
     const MOST_USED: bool = true;
-    const DESCRIPTION: &str = "Page through or search a result that was cut short, by its handle. Nothing runs again.";
+    const DESCRIPTION: &str = "Page through or search a result that was cut short, by its handle.";
 }
 
 #[async_trait]

@@ -17,7 +17,7 @@ const NAMES_BYTES: usize = 4000;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Targets {
-    /// Selector; leave out for all that you may use
+    /// Selector; default all
     on: Option<String>,
 }
 
@@ -25,7 +25,7 @@ impl Builtin for Targets {
     const NAME: &str = "targets";
     const TOOLSET: &str = CORE;
     const MOST_USED: bool = true;
-    const DESCRIPTION: &str = "Look up machines in the inventory: their names, groups and labels.";
+    const DESCRIPTION: &str = "Look up machines in the inventory: names, groups and labels.";
 }
 
 #[async_trait]

@@ -17,12 +17,12 @@ fn a_real_manual_is_read_as_a_page_and_as_a_pdf() {
     rig.config(json!({"web": {"timeout": 200}, "tool_output": {"max_bytes": 500_000}}));
     let page = server.page("/doc/manual.html", "text/html", std::fs::read(MANUAL).unwrap());
     let pdf = server.page("/manual", "application/octet-stream", std::fs::read(MANUAL_PDF).unwrap());
-    let results = extract(&rig, &[page.clone(), pdf]);
+    let results = extract(&rig, &[page, pdf]);
     assert_contains(&results[0]["title"], "Libtasn1");
     for part in ["### asn1_parser2tree ()", "```\nint\nasn1_parser2tree (const char *file,", "| --- |"] {
         assert_contains(content(&results[0]), part);
     }
-    assert_contains(content(&results[0]), &format!("]({page}#asn1-array2tree)"));
+    assert_contains(content(&results[0]), &format!("]({})", server.url("/doc/libtasn1-libtasn1.html#asn1-array2tree")));
     assert_contains(content(&results[1]), "Abstract Syntax Notation One");
     assert_contains(content(&results[1]), "[page 20]");
 }
@@ -106,7 +106,7 @@ fn private_addresses_blocked_hosts_and_secrets_are_refused() {
 
     rig.config(json!({"security": {"allow_private_urls": true, "website_blocklist": {"domains": ["localhost"]}}}));
     assert_contains(&extract(&rig, &spellings[1..2])[0]["error"], "website_blocklist");
-    rig.plant("DB_PASSWORD", "correct-horse-77");
+    rig.write(rig.profile().join(".env"), "DB_PASSWORD=correct-horse-77");
     for secret in ["correct-horse-77", "%63orrect-horse-77"] {
         assert_contains(rig.call("web_extract", json!({"urls": [format!("{url}?q={secret}")]})), "may not be sent");
     }

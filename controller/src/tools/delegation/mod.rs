@@ -72,7 +72,7 @@ impl Builtin for DelegateTask {
     const NAME: &str = "delegate_task";
     const TOOLSET: &str = "delegation";
     const DESCRIPTION: &str = "Give work that takes judgement and many steps to sub-agents, which run in parallel. \
-        Waits, and returns each one's status and summary; equal ones are listed together.";
+        Waits, and returns each one's status and summary.";
     const MOST_USED: bool = true;
 }
 

@@ -19,7 +19,7 @@ use crate::{
 pub struct WriteFile {
     path: String,
     content: String,
-    /// Selector of the targets; leave out for the default
+    /// Target selector
     on: Option<String>,
     /// As root
     #[serde(default)]
@@ -30,8 +30,7 @@ impl Builtin for WriteFile {
     const NAME: &str = "write_file";
     const TOOLSET: &str = super::TOOLSET;
     const MOST_USED: bool = true;
-    const DESCRIPTION: &str = "Create a file, with its directories, or replace all of its content. \
-        It is written atomically and read back. To change a part, use patch.";
+    const DESCRIPTION: &str = "Create a file, with its directories, or replace all of it. To change a part, use patch.";
 }
 
 impl WriteFile {
@@ -66,7 +65,7 @@ pub struct Patch {
     /// For mode=patch, in V4A format: `*** Begin Patch`; for each file `*** Update File: PATH` with `@@` hunks of
     /// ' ', '-' and '+' lines, `*** Add File: PATH` with '+' lines, or `*** Delete File: PATH`; `*** End Patch`
     patch: Option<String>,
-    /// Selector of the targets; leave out for the default
+    /// Target selector
     on: Option<String>,
     /// As root
     #[serde(default)]
@@ -85,7 +84,7 @@ impl Builtin for Patch {
     const TOOLSET: &str = super::TOOLSET;
     const MOST_USED: bool = true;
     const DESCRIPTION: &str = "Edit files and get the diff. mode=replace swaps old_string for new_string in path. \
-        mode=patch changes several files, all or none. Line endings, mode and owner are kept.";
+        mode=patch changes several files, all or none.";
 }
 
 impl Patch {

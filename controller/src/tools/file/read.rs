@@ -24,11 +24,11 @@ const IMAGE_EXTENSIONS: [&str; 7] = ["png", "jpg", "jpeg", "gif", "webp", "bmp",
 #[serde(deny_unknown_fields)]
 pub struct ReadFile {
     path: String,
-    /// First line, from 1; -N starts N lines before the end
+    /// First line, from 1; -N: from the end
     offset: Option<i64>,
     /// Lines: default 500, at most 2000
     limit: Option<u32>,
-    /// Selector of the targets; leave out for the default
+    /// Target selector
     on: Option<String>,
     /// As root
     #[serde(default)]
@@ -39,8 +39,7 @@ impl Builtin for ReadFile {
     const NAME: &str = "read_file";
     const TOOLSET: &str = super::TOOLSET;
     const MOST_USED: bool = true;
-    const DESCRIPTION: &str = "Read a page of a text file of any size. Each line comes as NUMBER|text; \
-        the number and bar are not in the file.";
+    const DESCRIPTION: &str = "Read a page of a text file. Each line's NUMBER| prefix is not in the file.";
 }
 
 #[async_trait]

@@ -25,21 +25,21 @@ const FRAME_BYTES: usize = 600;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SearchFiles {
-    /// A regular expression; with target=files, a glob
+    /// Regex; with target=files, a glob
     pattern: String,
     target: Option<Subject>,
     /// Directory or file; default .
     path: Option<String>,
-    /// Only files like this, such as *.conf
+    /// Such as *.conf
     file_glob: Option<String>,
     output_mode: Option<OutputMode>,
-    /// Lines to show around each match
+    /// Lines around a match
     context: Option<u32>,
     /// Results to skip
     offset: Option<u64>,
     /// Default 50
     limit: Option<u32>,
-    /// Selector of the targets; leave out for the default
+    /// Target selector
     on: Option<String>,
     /// As root
     #[serde(default)]

@@ -22,36 +22,36 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub struct Terminal {
     command: String,
-    /// Selector of the targets; leave out for the default
+    /// Target selector
     on: Option<String>,
-    /// Seconds; then the command and all its children are killed
+    /// Seconds until it is killed
     timeout: Option<u64>,
-    /// Directory for this command only
+    /// For this command only
     workdir: Option<String>,
     /// Return at once with a session_id for `process`
     #[serde(default)]
     background: bool,
-    /// Give it a terminal, for interactive programs
+    /// For interactive programs
     #[serde(default)]
     pty: bool,
-    /// Tell me when the background job ends
+    /// Tell me when the job ends
     #[serde(default)]
     notify_on_complete: bool,
-    /// Tell me when the background job prints one of these strings
+    /// Tell me when the job prints one
     #[serde(default)]
     watch_patterns: Vec<String>,
-    /// Roll out to this many targets at a time: N or N%
+    /// Targets at a time: N or N%
     #[schemars(with = "Option<String>")]
     batch: Option<Amount>,
-    /// Try this many targets first
+    /// Targets to try first
     canary: Option<u32>,
-    /// Failures that a rollout tolerates: N or N%, default 0
+    /// Failures tolerated: N or N%, default 0
     #[schemars(with = "Option<String>")]
     max_fail: Option<Amount>,
     /// Commands that must then pass on each target; retried for 30 s
     #[serde(default, deserialize_with = "one_or_many")]
     verify: Vec<String>,
-    /// The command reboots the host; wait until it is back
+    /// It reboots the host; wait for that
     #[serde(default)]
     reboot: bool,
     /// Only list the batches
@@ -79,8 +79,8 @@ impl Builtin for Terminal {
     const NAME: &str = "terminal";
     const TOOLSET: &str = super::TOOLSET;
     const MOST_USED: bool = true;
-    const DESCRIPTION: &str = "Run a bash command on one or many targets. stdout and stderr come back as one; \
-        targets with the same result are listed together. The directory and exported variables carry over to your \
+    const DESCRIPTION: &str = "Run a bash command on one or many targets. stdout and stderr are merged; \
+        equal results are grouped. The directory and exported variables carry over to your \
         next command on each target. There is no stdin or editor: use background for servers and interactive programs.";
 }
 

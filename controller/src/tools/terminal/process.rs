@@ -30,17 +30,17 @@ const LOG_LINES: usize = 200;
 #[serde(deny_unknown_fields)]
 pub struct Process {
     action: Verb,
-    /// The job; needed for all but list
+    /// The job
     session_id: Option<String>,
-    /// Only these of the job's targets
+    /// Only these targets
     on: Option<String>,
-    /// Input for write and submit
+    /// For write and submit
     data: Option<String>,
     /// Seconds to wait
     timeout: Option<u64>,
-    /// First line of the log, from 1; leave out for its end
+    /// First log line; default: its end
     offset: Option<usize>,
-    /// Lines of the log, default 200
+    /// Lines, default 200
     limit: Option<usize>,
 }
 
@@ -61,8 +61,7 @@ impl Builtin for Process {
     const NAME: &str = "process";
     const TOOLSET: &str = super::TOOLSET;
     const MOST_USED: bool = true;
-    const DESCRIPTION: &str = "Manage background jobs: list them, poll for status, read the log, wait for the end, \
-        kill with all children, write to stdin, submit (write and press Enter), or close stdin.";
+    const DESCRIPTION: &str = "Manage background jobs: write, submit (write, then Enter) and close act on stdin.";
 }
 
 #[async_trait]
