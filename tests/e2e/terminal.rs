@@ -60,6 +60,15 @@ fn nothing_waits_for_an_editor_or_a_terminal(rig: &Rig) {
 }
 
 #[test]
+fn vim_called_by_name_does_its_commands_and_waits_for_no_keys() {
+    let rig = Rig::new();
+    rig.write("notes", "old\n");
+    let results = rig.agent(["vim notes", "vim -c s/old/new/ -c wq notes"].map(Step::run));
+    assert_eq!((&results[0]["exit_code"], &results[1]["exit_code"]), (&json!(1), &json!(0)));
+    assert_eq!(rig.read("notes"), "new\n");
+}
+
+#[test]
 fn git_fails_at_its_editor_and_never_reads_the_operators_terminal() {
     let rig = Rig::new();
     if rig.sh("command -v git || true").is_empty() {

@@ -1,7 +1,7 @@
-//! Starts supervisors. While commands keep coming, the next one's is started ahead, which hides its start-up time.
+//! Starts supervisors. One whose command ended cleanly is kept for the next, which saves starting a process.
 
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use parking_lot::Mutex;
@@ -14,43 +14,68 @@ use crate::wire::Wire;
 
 #[derive(Default)]
 pub struct Supervisors {
-    spare: Mutex<Option<(Child, UnixStream)>>,
+    spare: Mutex<Option<Supervisor>>,
+}
+
+pub struct Supervisor {
+    process: Child,
+    /// Brings it each execution's descriptors. Once this is closed, it exits when its tree is empty.
+    lobby: Option<UnixStream>,
 }
 
 impl Supervisors {
     /// A supervisor that has been given these descriptors, and waits for its `Launch`.
-    pub fn engage(&self, streams: &[BorrowedFd<'_>]) -> io::Result<(Child, Wire)> {
-        let hand_over = |(child, socket): (Child, UnixStream)| {
-            descriptors::send(&socket, streams)?;
-            socket.set_nonblocking(true)?;
-            Ok((child, Wire::new(tokio::net::UnixStream::from_std(socket)?)))
+    pub fn engage(&self, streams: &[BorrowedFd<'_>]) -> io::Result<(Supervisor, Wire)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let all = [&[theirs.as_fd()], streams].concat();
+        let hand_over = |supervisor: Supervisor| {
+            descriptors::send(supervisor.lobby.as_ref().ok_or(io::ErrorKind::NotConnected)?, &all)?;
+            io::Result::Ok(supervisor)
         };
         let spare = self.spare.lock().take();
-        match spare.map(hand_over) {
-            Some(Ok(engaged)) => Ok(engaged),
+        let supervisor = match spare.map(hand_over) {
+            Some(Ok(engaged)) => engaged,
             // The spare may have been killed.
-            _ => hand_over(spawn()?),
-        }
+            _ => hand_over(Supervisor::spawn()?)?,
+        };
+        ours.set_nonblocking(true)?;
+        Ok((supervisor, Wire::new(tokio::net::UnixStream::from_std(ours)?)))
     }
 
-    pub fn prepare_spare(&self) {
-        let mut spare = self.spare.lock();
-        if spare.is_none() {
-            *spare = spawn().ok();
-        }
+    /// Its tree must be empty, and it must never have been told to kill.
+    pub fn keep(&self, supervisor: Supervisor) {
+        self.replace_spare(Some(supervisor));
     }
 
     pub fn dismiss_spare(&self) {
-        // It exits when its socket closes.
-        if let Some((mut child, _socket)) = self.spare.lock().take() {
-            tokio::spawn(async move { child.wait().await });
+        self.replace_spare(None);
+    }
+
+    fn replace_spare(&self, new: Option<Supervisor>) {
+        if let Some(old) = std::mem::replace(&mut *self.spare.lock(), new) {
+            tokio::spawn(old.dismiss());
         }
     }
 }
 
-fn spawn() -> io::Result<(Child, UnixStream)> {
-    let (ours, theirs) = UnixStream::pair()?;
-    let child =
-        Command::from(own_binary::command(modes::SUPERVISE)).env_clear().stdin(OwnedFd::from(theirs)).spawn()?;
-    Ok((child, ours))
+impl Supervisor {
+    fn spawn() -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let process =
+            Command::from(own_binary::command(modes::SUPERVISE)).env_clear().stdin(OwnedFd::from(theirs)).spawn()?;
+        Ok(Self { process, lobby: Some(ours) })
+    }
+
+    pub fn id(&self) -> Option<u32> {
+        self.process.id()
+    }
+
+    pub fn make_this_its_last(&mut self) {
+        self.lobby = None;
+    }
+
+    pub async fn dismiss(mut self) {
+        self.make_this_its_last();
+        let _ = self.process.wait().await;
+    }
 }

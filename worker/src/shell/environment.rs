@@ -53,6 +53,8 @@ pub fn add_defaults(environment: &mut Environment, process: &Process) {
     for (name, value) in PAGERS.map(|name| (name, "cat")).into_iter().chain(NO_PROMPTS) {
         set(environment, name, value);
     }
+    // At the end of its input Vim waits for keys on stderr, for ever. This lets its `-c` commands run first.
+    set(environment, "VIMINIT", "autocmd VimEnter * cquit");
     // Otherwise ssh takes DISPLAY as a reason to open a window.
     set_if_absent(environment, "SSH_ASKPASS_REQUIRE", "never");
     if process.output() == OutputMode::Retained {

@@ -1,4 +1,4 @@
-//! Hands a supervisor its descriptors over the control socket, since a quick spawn can pass only three.
+//! Hands a supervisor its descriptors over a socket, since a quick spawn can pass only three.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -8,8 +8,8 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
 };
 
-/// Stdin, stdout and stderr, then the reading ends of at most two outputs.
-const SPACE: usize = rustix::cmsg_space!(ScmRights(5));
+/// The execution's control socket, its stdin, stdout and stderr, then the reading ends of at most two outputs.
+const SPACE: usize = rustix::cmsg_space!(ScmRights(6));
 
 pub fn send(socket: impl AsFd, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); SPACE];

@@ -1,6 +1,6 @@
 //! Kills a supervisor's tree: TERM, a grace period, then KILL, and through sudo what belongs to root.
 //!
-//! The supervisor exits the moment that its tree is empty, so the waits here last only while something resists.
+//! A supervisor that was told to kill exits the moment that its tree is empty, so the waits here last only while something resists.
 
 use std::collections::BTreeSet;
 use std::process::Command;

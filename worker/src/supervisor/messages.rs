@@ -57,7 +57,7 @@ impl Program {
 #[derive(Message)]
 pub struct Kill {}
 
-/// A supervisor's last word is to exit, which it does once nothing of its tree is left.
+/// After an end with leftovers, a supervisor's last word is to exit, which it does once nothing of its tree is left.
 #[derive(Message)]
 pub struct Report {
     #[prost(oneof = "News", tags = "1, 2, 3")]

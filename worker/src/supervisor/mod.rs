@@ -1,7 +1,7 @@
-//! The parent of one execution: a small process with no runtime.
+//! The parent of one execution at a time: a small process with no runtime.
 //!
 //! As a subreaper it stays the ancestor of all that the command starts, `setsid` or not, so the tree can be listed
-//! and killed. It exits when the last of them has gone. For work as root, a second one runs under sudo.
+//! and killed. It takes another execution only when the last of them has gone. For work as root, a second one runs under sudo.
 
 pub mod descriptors;
 mod kill;
@@ -41,15 +41,21 @@ const CANNOT_EXECUTE: i32 = 126;
 
 /// Supervises for the daemon on stdin.
 pub fn run() -> io::Result<()> {
-    let daemon = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let lobby = io::stdin().as_fd().try_clone_to_owned()?;
     prepare()?;
     process::setsid()?;
-    let Some(mut streams) = descriptors::receive(&daemon)? else { return Ok(()) };
-    let outputs = streams.split_off(streams.len().min(3));
-    let [stdin, stdout, stderr] = &streams[..] else { return Err(io::Error::other("descriptors are missing")) };
-    replace_streams(stdin, stdout, stderr)?;
-    drop(streams);
-    supervise(daemon, outputs, false)
+    while let Some(mut received) = descriptors::receive(&lobby)? {
+        let outputs = received.split_off(received.len().min(4));
+        let [daemon, stdin, stdout, stderr] =
+            received.try_into().map_err(|_| io::Error::other("descriptors are missing"))?;
+        replace_streams(stdin, stdout, stderr)?;
+        if supervise(daemon.into(), outputs, false)? == Tree::Outlived {
+            break;
+        }
+        // A command that could not start has left its streams here.
+        replace_streams(&lobby, &lobby, &lobby)?;
+    }
+    Ok(())
 }
 
 /// Supervises from under sudo, which passes on nothing but the arguments and the standard streams.
@@ -59,7 +65,13 @@ pub fn run_as_root(address: &OsStr, uid: &OsStr) -> io::Result<()> {
         return Err(io::Error::other("the worker's socket belongs to another user"));
     }
     prepare()?;
-    supervise(daemon, Vec::new(), true)
+    supervise(daemon, Vec::new(), true).map(drop)
+}
+
+#[derive(PartialEq)]
+enum Tree {
+    EndedWithTheShell,
+    Outlived,
 }
 
 fn prepare() -> io::Result<()> {
@@ -68,11 +80,11 @@ fn prepare() -> io::Result<()> {
     Ok(process::set_child_subreaper(Some(process::getpid()))?)
 }
 
-fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io::Result<()> {
+fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io::Result<Tree> {
     let mut launch: Launch = wire::receive(&daemon)?;
     let control = Arc::new(Control { daemon, sending: Mutex::new(()) });
     if let Some(Program::File(operation)) = launch.program.take_if(|program| matches!(program, Program::File(_))) {
-        return operate_on_files(*operation, &launch, control);
+        return operate_on_files(*operation, &launch, control).map(|()| Tree::EndedWithTheShell);
     }
 
     let child = match launch::start(&launch, under_sudo) {
@@ -82,11 +94,11 @@ fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io:
             let _ = writeln!(io::stderr(), "posel: {error}");
             let exit = Exit { code: Some(CANNOT_EXECUTE), ..Exit::default() };
             control.report(News::Ended(Box::new(Ended { exit, ..Ended::default() })));
-            return Ok(());
+            return Ok(Tree::EndedWithTheShell);
         }
         Err(error) => {
             control.report(News::Ended(Box::new(error.into())));
-            return Ok(());
+            return Ok(Tree::EndedWithTheShell);
         }
     };
     control.report(News::Started(child.pid));
@@ -96,7 +108,9 @@ fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io:
     }
 
     let running = Arc::new(AtomicBool::new(true));
-    let orders = Orders { control: control.clone(), killer: Killer::new(launch), running: running.clone(), outputs };
+    let outputs = Arc::new(Mutex::new(outputs));
+    let killer = Killer::new(launch);
+    let orders = Orders { control: control.clone(), killer, running: running.clone(), outputs: outputs.clone() };
     let pid = child.pid;
     if thread::Builder::new().spawn(move || orders.obey()).is_err() {
         // Out of processes. What could be neither timed out nor cancelled must not run on.
@@ -106,6 +120,9 @@ fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io:
     let status = reap_until(Some(pid));
     running.store(false, Ordering::Relaxed);
     let leftovers = !settle();
+    if !leftovers {
+        outputs.lock().clear();
+    }
     let remaining = if leftovers { processes::descendants() } else { Vec::new() };
     let exit = Exit {
         code: status.and_then(WaitStatus::exit_status),
@@ -115,7 +132,7 @@ fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io:
     };
     control.report(News::Ended(Box::new(Ended { exit, leftovers, shell_report: child.report(), refuge: None })));
     reap_until(None);
-    Ok(())
+    Ok(if leftovers { Tree::Outlived } else { Tree::EndedWithTheShell })
 }
 
 fn operate_on_files(operation: FileOperation, launch: &Launch, control: Arc<Control>) -> io::Result<()> {
@@ -150,12 +167,13 @@ impl Control {
     }
 }
 
-/// The thread that listens to the daemon while the main one reaps. It ends with the process, wherever it is.
+/// The thread that listens to the daemon while the main one reaps. It ends when the daemon hangs up, or with the process.
 struct Orders {
     control: Arc<Control>,
     killer: Killer,
     running: Arc<AtomicBool>,
-    outputs: Vec<OwnedFd>,
+    /// Emptied when nothing is left that could write to them.
+    outputs: Arc<Mutex<Vec<OwnedFd>>>,
 }
 
 impl Orders {
@@ -163,12 +181,13 @@ impl Orders {
         while self.control.await_kill() {
             self.control.report(News::Survived(Survivors { pids: self.killer.kill_tree() }));
         }
-        // The daemon has died. Nobody could read, time out or cancel a command that still runs, and a second
+        // If the command has not ended, the daemon has died. Nobody could read, time out or cancel a command that still runs, and a second
         // attempt would overlap it. What a finished one left is another matter: it may be a service.
         if self.running.load(Ordering::Relaxed) {
             self.killer.kill_tree();
         }
-        discard(self.outputs);
+        let outputs = std::mem::take(&mut *self.outputs.lock());
+        discard(outputs);
     }
 }
 
