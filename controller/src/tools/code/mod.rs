@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::script::Script;
+pub(super) use self::script::Script;
 use super::{Builtin, Plan, Tool, ToolError, ToolOutput};
 use crate::{door::Call, session::Session};
 
@@ -34,7 +34,7 @@ impl Builtin for ExecuteCode {
 
 impl ExecuteCode {
     fn script(&self) -> Script<'_> {
-        Script { code: &self.code, offers: |_| true }
+        Script { code: &self.code, offers: |_| true, seconds: None }
     }
 }
 
