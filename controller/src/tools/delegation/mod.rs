@@ -25,7 +25,7 @@ use crate::{door::Call, fleet, guard::Siblings, session::Session};
 #[serde(deny_unknown_fields)]
 pub struct DelegateTask {
     goal: Option<String>,
-    /// All else it must know: it sees nothing of this conversation
+    /// All it must know; it cannot see this chat
     context: Option<String>,
     /// Selector: one sub-agent per target, confined to it
     for_each: Option<String>,
@@ -71,7 +71,7 @@ fn tasks_schema(_: &mut SchemaGenerator) -> Schema {
 impl Builtin for DelegateTask {
     const NAME: &str = "delegate_task";
     const TOOLSET: &str = "delegation";
-    const DESCRIPTION: &str = "Give work that takes judgement and many steps to sub-agents, which run in parallel. \
+    const DESCRIPTION: &str = "Give work of many steps to parallel sub-agents. \
         Waits, and returns each one's status and summary.";
     const MOST_USED: bool = true;
 }

@@ -35,7 +35,6 @@ pub struct SearchFiles {
     output_mode: Option<OutputMode>,
     /// Lines around a match
     context: Option<u32>,
-    /// Results to skip
     offset: Option<u64>,
     /// Default 50
     limit: Option<u32>,
@@ -65,7 +64,7 @@ impl Builtin for SearchFiles {
     const NAME: &str = "search_files";
     const TOOLSET: &str = super::TOOLSET;
     const MOST_USED: bool = true;
-    const DESCRIPTION: &str = "Find lines in files as ripgrep does or, with target=files, find files by name. \
+    const DESCRIPTION: &str = "Find lines as ripgrep does or, with target=files, files by name. \
         Hidden directories and git-ignored files are skipped unless path names them.";
 }
 

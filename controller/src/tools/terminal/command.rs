@@ -28,7 +28,7 @@ pub struct Terminal {
     timeout: Option<u64>,
     /// For this command only
     workdir: Option<String>,
-    /// Return at once with a session_id for `process`
+    /// Returns a session_id for `process`
     #[serde(default)]
     background: bool,
     /// For interactive programs
@@ -80,8 +80,8 @@ impl Builtin for Terminal {
     const TOOLSET: &str = super::TOOLSET;
     const MOST_USED: bool = true;
     const DESCRIPTION: &str = "Run a bash command on one or many targets. stdout and stderr are merged; \
-        equal results are grouped. The directory and exported variables carry over to your \
-        next command on each target. There is no stdin or editor: use background for servers and interactive programs.";
+        equal results are grouped. Directory and exports persist \
+        on each target. There is no stdin or editor: use background for servers and interactive programs.";
 }
 
 impl Terminal {

@@ -36,7 +36,7 @@ pub struct Process {
     on: Option<String>,
     /// For write and submit
     data: Option<String>,
-    /// Seconds to wait
+    /// Seconds
     timeout: Option<u64>,
     /// First log line; default: its end
     offset: Option<usize>,
