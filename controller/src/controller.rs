@@ -14,7 +14,7 @@ use crate::{
     journal::JournalError,
     session::{Chats, Session},
     snapshot::Snapshot,
-    tools::search::Rankings,
+    tools::{browser::Browsers, search::Rankings},
 };
 
 /// How long closing waits for acknowledgements to be sent and ad-hoc machines to be released.
@@ -33,6 +33,7 @@ pub struct Shared {
     /// The sessions that this process is running.
     pub(crate) live: Mutex<HashMap<String, Arc<Session>>>,
     pub(crate) chats: Chats,
+    pub(crate) browsers: Browsers,
     pub(crate) machine: String,
     pub(crate) rankings: Rankings,
     snapshot: Mutex<Arc<Snapshot>>,
@@ -59,6 +60,7 @@ impl Controller {
         let (tasks, rankings, live) = Default::default();
         Ok(Self(Arc::new(Shared {
             chats: Chats::default(),
+            browsers: Browsers::default(),
             profile,
             store,
             links,

@@ -143,6 +143,11 @@ impl Session {
         self.turn.is_some()
     }
 
+    /// Whether the chat's next run has begun.
+    pub(super) fn is_followed(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.followed.is_cancelled())
+    }
+
     /// For a run that has ended: waits until it is known whether the session goes on in another.
     pub(super) async fn goes_on(&self) -> bool {
         let Some(turn) = &self.turn else { return false };

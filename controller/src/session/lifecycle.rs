@@ -313,6 +313,9 @@ impl Opened {
             let ended = session.journal.view().ending.is_some();
             let is_over = ended && session.journal.sync().await.is_ok() && !session.goes_on().await;
             session.watchers.stop();
+            if !session.is_followed() {
+                session.controller.browsers.close(&session).await;
+            }
             if is_over && !session.is_subagent() {
                 fleet::acknowledge_again(&session).await;
                 fleet::release_ad_hoc(&session).await;

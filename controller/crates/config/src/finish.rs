@@ -33,6 +33,7 @@ impl Finisher<'_> {
         self.safety(config)?;
 
         self.resolve(&mut config.ssh_config);
+        self.resolve(&mut config.browser.executable_path);
         self.resolve(&mut config.tools.tool_search.model_dir);
         self.resolve(&mut config.tts.piper.voice);
         for path in &mut config.security.website_blocklist.shared_files {

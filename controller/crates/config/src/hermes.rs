@@ -24,7 +24,7 @@ const SHORTHANDS: &[(&str, &str)] =
 const UNUSED: &[(&str, &str)] = &[
     (
         "Config",
-        "_config_version always_log_local attachments auth bedrock browser checkpoints clarify \
+        "_config_version always_log_local attachments auth bedrock checkpoints clarify \
          computer_use context context_file_max_chars credential_pool_strategies curator dashboard database \
          desktop discord display file_read_max_chars filter_silence_narration gateway goals \
          group_sessions_per_user honcho hooks hooks_auto_accept human_delay kanban known_builtin_toolsets \
@@ -43,6 +43,11 @@ const UNUSED: &[(&str, &str)] = &[
         "auth_mode discover_models download_timeout entra fallback_chain key_cmd max_concurrency models no_progress_timeout \
          ollama_num_ctx openai_runtime persist_switch_by_default rateLimitDelay rate_limit_delay reasoning_effort \
          session_affinity_header ssl_ca_cert ssl_verify streaming supports_vision",
+    ),
+    (
+        "BrowserConfig",
+        "allow_private_urls allow_unsafe_evaluate auto_local_for_private_urls backend camofox cloud_provider \
+         dialog_policy dialog_timeout_s engine headed inactivity_timeout record_sessions restrict_evaluate use_gateway",
     ),
     (
         "AuxiliaryConfig",

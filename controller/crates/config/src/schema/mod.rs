@@ -2,6 +2,7 @@
 
 mod addresses;
 mod agent;
+mod browser;
 mod cron;
 mod delegation;
 mod mcp;
@@ -19,8 +20,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    addresses::*, agent::*, cron::*, delegation::*, mcp::*, media::*, memory::*, model::*, safety::*, target::*,
-    tools::*, web::*,
+    addresses::*, agent::*, browser::*, cron::*, delegation::*, mcp::*, media::*, memory::*, model::*, safety::*,
+    target::*, tools::*, web::*,
 };
 
 /// The whole file. Once loaded, its paths on the controller are absolute and its variables are expanded.
@@ -62,6 +63,7 @@ pub struct Config {
     pub web: WebConfig,
     pub image_gen: ImageGenConfig,
     pub tts: TtsConfig,
+    pub browser: BrowserConfig,
     pub memory: MemoryConfig,
     pub cron: CronConfig,
     /// Read it through [`Config::timezone`].

@@ -75,4 +75,6 @@ impl Default for SecurityConfig {
 pub struct SecretConfig {
     /// A selector: the only targets that get the secret.
     pub on: Option<String>,
+    /// The only web sites into which the browser types it, such as `https://grafana.example.com`.
+    pub sites: Vec<String>,
 }
