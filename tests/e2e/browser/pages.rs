@@ -44,7 +44,7 @@ fn a_stale_reference_clicks_nothing() {
         delete(),
         click("\"Delete\""),
     ]);
-    assert_contains(&results[0]["snapshot"], "* web1 [button \"Delete\" @e1]");
+    assert_contains(results[0]["snapshot"].as_str().unwrap(), "* web1 [button \"Delete\" @e1]");
     assert_contains(&results[1]["notes"], "alert dialog: sorted");
     [2, 6].into_iter().for_each(|step| assert_contains(&results[step]["error"], "@e1 is stale"));
     assert_contains(&results[3]["error"], "nothing was clicked");

@@ -122,18 +122,18 @@ impl State {
             }
             "Target.attachedToTarget" if is_ours => {
                 let session = text(&params["sessionId"]);
-                // Not `Inspector`: it reports crashes anyway, and enabling it takes a tab that is starting for a crashed one.
                 for domain in ["Page", "Runtime", "Log", "Network"] {
                     connection.send(Some(session), &format!("{domain}.enable"), json!({}));
                 }
-                for switch in ["Page.setInterceptFileChooserDialog", "Emulation.setFocusEmulationEnabled"] {
-                    connection.send(Some(session), switch, json!({"enabled": true}));
-                }
+                connection.send(Some(session), "Page.setInterceptFileChooserDialog", json!({"enabled": true}));
                 if info["openerId"].is_string() {
                     self.note("this is a new tab; browser_back from its first page closes it".to_owned());
                 }
                 self.stirrings += 1;
                 self.tabs.push(Tab { target: target.to_owned(), session: session.to_owned(), ..Tab::default() });
+            }
+            "Target.targetCrashed" => {
+                self.tabs.iter_mut().for_each(|tab| tab.crashed |= params["targetId"] == tab.target);
             }
             "Target.detachedFromTarget" => {
                 self.tabs.retain(|tab| params["sessionId"] != tab.session);
@@ -168,7 +168,6 @@ impl State {
             }
             // A body that the page never reads never finishes.
             "Network.responseReceived" if params["response"]["status"] == 204 => drop(tab.requests.remove(request)),
-            "Inspector.targetCrashed" => tab.crashed = true,
             "Page.fileChooserOpened" => self.note("the page asked for a file, which cannot be given".to_owned()),
             "Page.javascriptDialogOpening" if matches!(kind, "confirm" | "prompt") => {
                 self.dialog = Some(Dialog {
