@@ -3,7 +3,8 @@ use std::{error::Error, fs, path::Path};
 #[test]
 fn generated_code_is_fresh() -> Result<(), Box<dyn Error>> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let mut files = fs::read_dir(root.join("posel/v1"))?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    let mut files =
+        fs::read_dir(root.join("posel/v1"))?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.sort();
     let out = tempfile::tempdir()?;
     tonic_prost_build::configure()
