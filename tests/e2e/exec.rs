@@ -137,7 +137,10 @@ fn a_slow_reader_holds_the_command_back_and_loses_nothing() {
 fn a_signal_kills_the_command() {
     let rig = Rig::new();
     for (signal, status) in [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, 129)] {
-        let mut running = rig.spawn(["exec", "--", "echo begun; sleep $((600 + 1))"]);
+        // The tests may themselves be running under nohup.
+        let mut posel = rig.program("env");
+        posel.arg("--default-signal").arg(rig.binary());
+        let mut running = posel.args(["exec", "--", "echo begun; sleep $((600 + 1))"]).start();
         running.wait_for("begun");
         running.signal(signal);
         running.wait().exits(status).says("cancelled");

@@ -142,7 +142,7 @@ fn a_background_job_and_the_sudo_flag_use_the_same_prompt() {
 #[test]
 fn on_the_controller_s_own_machine_too_only_a_password_is_a_reason_to_ask() {
     let Some((_rig, id)) = host() else { return };
-    let as_user = |user| docker::cli(["exec", "--user", user, "--workdir=/", &id, "posel", "exec", "--", "sudo id"]);
+    let as_user = |user| docker::cli(["exec", &id, "runuser", "-u", user, "--", "posel", "exec", "--", "sudo id"]);
     assert_contains(&as_user("free").ok().stdout, "uid=0(root)");
     as_user("ann").exits(1).says("this needs the main conversation");
 }

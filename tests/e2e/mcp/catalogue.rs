@@ -18,6 +18,13 @@ fn assert_strict(schema: &Value) {
     }
 }
 
+/// Beside the default tools, a server's would be behind tool search.
+fn advertising_all() -> Rig {
+    let rig = Rig::new();
+    rig.config(json!({"tools": {"tool_search": {"enabled": "off"}}}));
+    rig
+}
+
 fn advertised(rig: &Rig) -> Vec<Value> {
     let tools = rig.model().last().body()["tools"].as_array().unwrap().clone();
     let tools = tools.into_iter().map(|mut tool| tool["function"].take());
@@ -26,7 +33,7 @@ fn advertised(rig: &Rig) -> Vec<Value> {
 
 #[test]
 fn odd_tools_are_repaired_or_dropped_alone() {
-    let rig = Rig::new();
+    let rig = advertising_all();
     let long = "a.very/long name ".repeat(6);
     McpMock::new(&rig, "my-odd").offer(json!([
         tool("anything", json!({"value": true})),
@@ -51,7 +58,7 @@ fn odd_tools_are_repaired_or_dropped_alone() {
 
 #[test]
 fn what_a_provider_cannot_take_is_still_checked() {
-    let rig = Rig::new();
+    let rig = advertising_all();
     let mock = McpMock::new(&rig, "s");
     mock.offer(json!([tool("set", json!({"word": {"type": "string", "pattern": "^(?=.*\\d)", "maxLength": 10000}}))]));
     rig.model();
@@ -66,7 +73,7 @@ fn what_a_provider_cannot_take_is_still_checked() {
 
 #[test]
 fn a_known_server_starts_only_when_it_is_called() {
-    let rig = Rig::new();
+    let rig = advertising_all();
     let mocks = ["a", "b", "c"].map(|name| McpMock::new(&rig, name));
     let starts = || mocks.each_ref().map(McpMock::starts);
     assert_eq!(listed(&rig).len(), 6);
