@@ -18,7 +18,7 @@ const SET_UP: &str = r#"
     sed -i 's/pam_unix.so/& nodelay/' /etc/pam.d/common-auth
     printf '%s\n' 'ann ALL=(ALL) ALL' 'free ALL=(ALL) NOPASSWD: ALL' 'Defaults timestamp_timeout=0, !fqdn' \
         'Defaults passprompt="Heslo: ", badpass_message="Zkuste to znovu.", logfile=/var/log/sudo' > /etc/sudoers
-    echo ready; exec sleep infinity"#;
+    echo set-up-done; exec sleep infinity"#;
 
 /// A host that is `web1` to `web3` for ann, and `free`. The default target is `web1`.
 fn host() -> Option<(Rig, String)> {
@@ -33,7 +33,7 @@ fn host() -> Option<(Rig, String)> {
         lab.configure(&format!("Host web?\nUser ann\n{route}\nHost free\nUser free\n{route}"));
         id
     };
-    eventually("the host's start", || docker::cli(["logs", &id]).stdout.contains("ready"));
+    eventually("the host's start", || docker::cli(["logs", &id]).stdout.contains("set-up-done"));
     let ssh = json!({"backend": "ssh"});
     rig.config(json!({"terminal": {"backend": "ssh", "ssh_host": "web1"}, "targets": {"web[1-3]": ssh, "free": ssh}}));
     Some((rig, id))
