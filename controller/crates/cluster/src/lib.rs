@@ -1,0 +1,1 @@
+//! What is alive in a cluster, held in etcd under leases.
