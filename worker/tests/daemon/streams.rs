@@ -63,7 +63,13 @@ async fn leftovers_are_followed_after_the_exit_and_can_be_killed() {
     assert!(state.drained && !is_alive(exit.remaining_pids[0]));
     assert_eq!(state.exit.unwrap().ending(), Ending::Exited);
     assert_eq!(call.next().await, Event::Drained(true));
-    assert!(!inspect(&worker, &ticket).await.held);
+    // The worker lets go of the result a moment after it has told the followers.
+    let released = async {
+        while inspect(&worker, &ticket).await.held {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(30), released).await.expect("the result is still held");
 }
 
 #[tokio::test]
