@@ -55,6 +55,7 @@ impl Controller {
             store_id: store.id().to_owned(),
             cache_directory: profile.cache_dir(),
             withheld_variables: guard::withheld_variables(&snapshot.loaded),
+            profile: Some(profile.clone()),
         });
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let (tasks, rankings, live) = Default::default();
@@ -85,7 +86,11 @@ impl Controller {
         self.tasks.spawn(self.snapshot.lock().mcp.close());
         self.chats.close_all();
         self.tasks.close();
-        if tokio::time::timeout(CLOSE_DEADLINE, self.tasks.wait()).await.is_ok() {
+        let settled = async {
+            self.tasks.wait().await;
+            self.links.flush().await;
+        };
+        if tokio::time::timeout(CLOSE_DEADLINE, settled).await.is_ok() {
             self.store.close().await;
         }
     }

@@ -1314,6 +1314,9 @@ pub struct StartExecution {
     pub from: ::core::option::Option<Offsets>,
     #[prost(enumeration = "Follow", tag = "4")]
     pub follow: i32,
+    /// Earlier results, as in `Acknowledge`: this spares each a call of its own.
+    #[prost(message, repeated, tag = "5")]
+    pub acknowledged: ::prost::alloc::vec::Vec<Ticket>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Offsets {
@@ -1415,7 +1418,7 @@ pub struct Process {
 pub mod process {
     #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
     pub enum Program {
-        /// Run by bash, or by sh where there is none.
+        /// Run as bash would run it, or by sh where there is none.
         #[prost(string, tag = "1")]
         Command(::prost::alloc::string::String),
         /// Writes this path to stdout as an archive.
@@ -3548,6 +3551,9 @@ pub struct TargetSummary {
     pub groups: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     #[prost(message, optional, tag = "5")]
     pub check: ::core::option::Option<TargetCheck>,
+    /// Whether its container or sandbox exists now. Unset for other targets, and when that could not be learnt.
+    #[prost(bool, optional, tag = "6")]
+    pub live: ::core::option::Option<bool>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TargetCheck {

@@ -1,4 +1,4 @@
-use posel_proto::{ListTargetsRequest, ListTargetsResponse, TargetSummary};
+use posel_proto::{ListTargetsRequest, ListTargetsResponse, TargetCheck, TargetSummary};
 use serde_json::{Value, json};
 
 use crate::client::Context;
@@ -45,20 +45,29 @@ impl Args {
 
 fn as_json(target: &TargetSummary) -> Value {
     let mut entry = json!({"name": target.name, "backend": target.backend, "labels": target.labels});
+    if let Some(live) = target.live {
+        entry["live"] = live.into();
+    }
     if let Some(check) = &target.check {
         entry["reachable"] = check.reachable.into();
         entry["system"] = optional(&check.system);
-        entry["latency_ms"] = check.reachable.then_some(check.latency_ms).into();
+        entry["latency_ms"] = latency(check).into();
         entry["error"] = optional(&check.error);
     }
     entry
+}
+
+/// A sandbox that is not running is checked without a round trip to a worker.
+fn latency(check: &TargetCheck) -> Option<f64> {
+    Some(check.latency_ms).filter(|latency| *latency > 0.0)
 }
 
 fn inventory(targets: &[TargetSummary]) -> Table {
     let mut table = Table::new(&["NAME", "BACKEND", "GROUPS", "LABELS"], NONE);
     for target in targets {
         let labels: Vec<String> = target.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        table.row(&[&target.name, &target.backend, &target.groups.join(","), &labels.join(" ")]);
+        let backend = format!("{}{}", target.backend, if target.live() { " (live)" } else { "" });
+        table.row(&[&target.name, &backend, &target.groups.join(","), &labels.join(" ")]);
     }
     table
 }
@@ -67,7 +76,8 @@ fn checks(targets: &[TargetSummary]) -> Table {
     let mut table = Table::new(&["NAME", "BACKEND", "STATE", "LATENCY", "SYSTEM"], NONE).uncut();
     for (target, check) in targets.iter().filter_map(|target| Some((target, target.check.as_ref()?))) {
         if check.reachable {
-            table.row(&[&target.name, &target.backend, "ok", &format!("{:.1} ms", check.latency_ms), &check.system]);
+            let latency = latency(check).map_or("-".to_owned(), |latency| format!("{latency:.1} ms"));
+            table.row(&[&target.name, &target.backend, "ok", &latency, &check.system]);
         } else {
             table.styled_row(BAD, &[&target.name, &target.backend, "unreachable", "-", &check.error]);
         }

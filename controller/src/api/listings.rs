@@ -7,7 +7,7 @@ use posel_proto as proto;
 use super::Principal;
 use crate::{
     Controller, RequestError,
-    fleet::{self, Unattended},
+    fleet::{self, Census, Unattended},
     guard::Confinement,
     journal::Role,
 };
@@ -31,11 +31,13 @@ pub async fn targets(
     };
     let operator: Arc<dyn Operator> = Arc::new(Unattended);
     let mask = |(name, value): (&String, &String)| (name.clone(), snapshot.masker.mask(value).into_owned());
+    let census = Census::take(controller, &targets).await;
     let summarise = async |target: &Arc<Target>| proto::TargetSummary {
         name: target.name.clone(),
         backend: target.settings.backend.to_string(),
         labels: target.labels.iter().map(mask).collect(),
         groups: target.groups.iter().cloned().collect(),
+        live: census.is_live(target),
         check: match request.check {
             true => {
                 Some(check(controller, target, operator.clone()).await.unwrap_or_else(|error| proto::TargetCheck {
@@ -49,7 +51,8 @@ pub async fn targets(
     };
     fleet::allow_connections(targets.len());
     let targets = futures::future::join_all(targets.iter().map(summarise)).await;
-    Ok(proto::ListTargetsResponse { targets, warnings: inventory.notices().to_vec() })
+    let failures = census.failures().map(|failure| snapshot.masker.mask(&failure).into_owned());
+    Ok(proto::ListTargetsResponse { targets, warnings: inventory.notices().iter().cloned().chain(failures).collect() })
 }
 
 async fn check(
@@ -60,8 +63,15 @@ async fn check(
     if let Some(refusal) = &target.refusal {
         return Err(ConnectError::Refused(refusal.clone()));
     }
-    let dial = fleet::dial(target, "check", true, operator);
-    let link = controller.links.get(&dial).await?;
+    // A sandbox costs money. That its vendor answers, and accepts the credentials, has to do.
+    let dial = fleet::dial(target, "check", !target.settings.backend.is_cloud(), operator);
+    let link = match controller.links.get(&dial).await {
+        Err(ConnectError::Gone(_)) if !dial.provision => {
+            let system = "no sandbox now: one is made on first use".to_owned();
+            return Ok(proto::TargetCheck { reachable: true, system, ..Default::default() });
+        }
+        link => link?,
+    };
     let started = Instant::now();
     let described = link.client().describe(proto::DescribeRequest {}).await;
     let latency_ms = started.elapsed().as_secs_f64() * 1000.0;

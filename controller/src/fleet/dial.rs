@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use posel_backend::{Dial, Operator};
-use posel_config::BackendKind;
 use posel_inventory::{Origin, Target};
 use posel_store::{JobFilter, SessionRow};
 
@@ -12,7 +11,7 @@ use crate::{jobs, session::Session};
 
 /// Whether Posel makes the target's machine, and can make it again.
 pub fn is_disposable(target: &Target) -> bool {
-    target.settings.backend == BackendKind::Docker && target.settings.docker_container.is_none()
+    target.settings.is_disposable()
 }
 
 /// The session that the target's machine belongs to, if it is not shared. A tree of sub-agents has one.
@@ -46,10 +45,13 @@ pub async fn release_ad_hoc(session: &Session) {
     futures::future::join_all(owned.iter().filter(|target| !busy(target)).map(release)).await;
 }
 
-/// Holds the links to a session's own machines, whose workers would otherwise exit when idle.
+/// Holds the links to a session's own containers, whose workers would otherwise exit when idle. A sandbox would bill.
 pub async fn keep_ad_hoc(session: &Session) -> std::convert::Infallible {
-    let dials: Vec<_> =
-        owned_by(session).iter().map(|target| dial(target, &session.id, false, Arc::new(Unattended))).collect();
+    let dials: Vec<_> = owned_by(session)
+        .iter()
+        .filter(|target| !target.settings.backend.is_cloud())
+        .map(|target| dial(target, &session.id, false, Arc::new(Unattended)))
+        .collect();
     let _held = futures::future::join_all(dials.iter().map(|dial| session.controller.links.get(dial))).await;
     std::future::pending().await
 }

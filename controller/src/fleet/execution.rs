@@ -5,8 +5,8 @@ use std::time::Duration;
 use futures::{Stream, StreamExt, future::BoxFuture, stream};
 use posel_backend::{ConnectError, Dial, Link};
 use posel_proto::{
-    AcknowledgeRequest, Channel, ExecuteRequest, ExecutionEvent, Follow, Offsets, StartExecution, Ticket, Work,
-    execute_request::Message, execution_event::Event,
+    Channel, ExecuteRequest, ExecutionEvent, Follow, Offsets, StartExecution, Ticket, Work, execute_request::Message,
+    execution_event::Event,
 };
 use tokio::{
     sync::{mpsc, watch},
@@ -31,6 +31,8 @@ const CANCELLED_PATIENCE: Duration = Duration::from_secs(3);
 pub enum Lost {
     #[error("the worker has restarted or is gone")]
     WorkerGone,
+    #[error("{0}, so its files and processes are lost")]
+    MachineGone(String),
     #[error("the link was lost and could not be restored ({0})")]
     Link(String),
     #[error("the worker no longer holds its result")]
@@ -121,12 +123,9 @@ impl Execution {
     }
 
     /// Lets the worker forget the result. It must be durable, or of no further use.
-    pub async fn acknowledge(self) {
-        let Self { link, ticket, stream, .. } = self;
-        drop(stream);
-        if let Some(link) = link {
-            // If this is lost, the worker drops the result after a day.
-            drop(link.client().acknowledge(AcknowledgeRequest { tickets: vec![ticket] }).await);
+    pub fn acknowledge(self) {
+        if let Some(link) = self.link {
+            link.acknowledge(self.ticket);
         }
     }
 
@@ -140,7 +139,7 @@ impl Execution {
             }
             if self.stream.is_none() {
                 let (requests, queued) = mpsc::unbounded_channel();
-                self.stream = Some((requests, attach(link.clone(), self.requests(queued)).await?));
+                self.stream = Some((requests, attach(link.clone(), self.requests(&link, queued)).await?));
             }
             let Some((_, events)) = &mut self.stream else { continue };
             tokio::select! {
@@ -168,9 +167,14 @@ impl Execution {
     }
 
     /// What is sent on one attachment: its start, and then whatever is queued, mixed with the input.
-    fn requests(&self, queued: mpsc::UnboundedReceiver<Message>) -> impl Stream<Item = ExecuteRequest> + Send + use<> {
+    fn requests(
+        &self,
+        link: &Link,
+        queued: mpsc::UnboundedReceiver<Message>,
+    ) -> impl Stream<Item = ExecuteRequest> + Send + use<> {
         let (ticket, work) = (Some(self.ticket.clone()), self.work.clone());
-        let start = StartExecution { ticket, work, from: Some(self.from), follow: self.follow.into() };
+        let acknowledged = link.take_acknowledgements();
+        let start = StartExecution { ticket, work, from: Some(self.from), follow: self.follow.into(), acknowledged };
         let accepted = self.input_accepted.subscribe();
         let input = stream::iter(self.input.clone().map(|input| feed(input, accepted))).flatten();
         let rest = stream::select(UnboundedReceiverStream::new(queued), input);
@@ -249,7 +253,7 @@ impl From<ConnectError> for Break {
         match error {
             ConnectError::Unavailable(cause) => Self::Link(cause),
             ConnectError::Refused(cause) => Self::Lost(Lost::Link(cause)),
-            ConnectError::Gone(_) => Self::Lost(Lost::WorkerGone),
+            ConnectError::Gone(cause) => Self::Lost(Lost::MachineGone(cause)),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! report, [`execution`] keeps hold of the work across cut links, and [`fold`] sums up the reports.
 
 mod capture;
+mod census;
 mod check;
 mod dial;
 mod dispatch;
@@ -18,6 +19,7 @@ mod script_call;
 
 pub use self::{
     capture::{Capture, Masked, Masking},
+    census::Census,
     check::verify,
     dial::{Unattended, allow_connections, dial, is_disposable, keep_ad_hoc, release_ad_hoc},
     dispatch::{answer, directory},

@@ -31,6 +31,7 @@ fn reserved(loaded: &Loaded) -> Vec<String> {
     let fixed = PROVIDER_KEY_VARIABLES
         .iter()
         .chain(&OWN_VARIABLES)
+        .chain(&posel_backend::VENDOR_KEY_VARIABLES)
         .chain(&posel_web::KEY_VARIABLES)
         .chain(&[posel_media::VOICE_KEY])
         .map(|name| (*name).to_owned());

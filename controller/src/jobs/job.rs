@@ -206,7 +206,7 @@ impl Job {
 
     async fn ask_worker(&self, link: Result<Link, ConnectError>, kill: bool) -> Result<(Link, ExecutionState), Lost> {
         let link = link.map_err(|error| match error {
-            ConnectError::Gone(_) => Lost::WorkerGone,
+            ConnectError::Gone(cause) => Lost::MachineGone(cause),
             error => Lost::Link(error.to_string()),
         })?;
         if link.info().incarnation != self.incarnation {

@@ -119,7 +119,7 @@ impl Machine {
         let mut withheld_variables = guard::withheld_variables(&Config::load(profile).map_err(|error| usage(&error))?);
         withheld_variables.push(JOIN_TOKEN_VARIABLE.into());
         let (store_id, cache_directory) = (membership.pin.clone(), profile.cache_dir());
-        let settings = Settings { store_id, cache_directory, withheld_variables };
+        let settings = Settings { store_id, cache_directory, withheld_variables, profile: None };
         Ok(Self {
             pin: membership.pin.parse().map_err(io::Error::other)?,
             key: MachineKey::from_pem(&membership.key)?,

@@ -2,9 +2,9 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::poll_fn;
 use parking_lot::Mutex;
@@ -16,20 +16,25 @@ use crate::system::socket::Peer;
 
 /// A failure to accept means that descriptors or memory have run out, and trying again at once would spin.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// A controller pings every 5 s. A cloud vendor keeps the stream of a dead one open.
+const LEASED_SILENCE: Duration = Duration::from_secs(15);
 
 pub struct Links {
     listener: Mutex<Option<UnixListener>>,
-    /// Each link holds a clone.
-    tally: Arc<()>,
+    /// When each link last brought something.
+    heard: Mutex<Vec<Weak<Mutex<Instant>>>>,
+    /// A link that has been silent for so long does not count.
+    silence: Duration,
 }
 
 impl Links {
-    pub fn new(listener: UnixListener) -> Self {
-        Self { listener: Mutex::new(Some(listener)), tally: Arc::new(()) }
+    pub fn new(listener: UnixListener, lease: bool) -> Self {
+        let silence = if lease { LEASED_SILENCE } else { Duration::MAX };
+        Self { listener: Mutex::new(Some(listener)), heard: Mutex::default(), silence }
     }
 
     pub fn count(&self) -> usize {
-        Arc::strong_count(&self.tally) - 1
+        self.heard.lock().iter().filter_map(Weak::upgrade).filter(|heard| heard.lock().elapsed() < self.silence).count()
     }
 
     /// Frees the address for the next daemon.
@@ -50,7 +55,11 @@ impl Links {
             });
             match accepted.await {
                 Ok((socket, _)) if Peer::of(&socket).is_some_and(|peer| peer.is_own()) => {
-                    return Link { socket, _tally: self.tally.clone() };
+                    let heard = Arc::new(Mutex::new(Instant::now()));
+                    let mut links = self.heard.lock();
+                    links.retain(|link| link.strong_count() > 0);
+                    links.push(Arc::downgrade(&heard));
+                    return Link { socket, heard };
                 }
                 Ok(_stranger) => {}
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
@@ -61,7 +70,7 @@ impl Links {
 
 pub struct Link {
     socket: UnixStream,
-    _tally: Arc<()>,
+    heard: Arc<Mutex<Instant>>,
 }
 
 impl Connected for Link {
@@ -76,7 +85,11 @@ impl AsyncRead for Link {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_read(context, buffer)
+        let read = Pin::new(&mut self.socket).poll_read(context, buffer);
+        if read.is_ready() {
+            *self.heard.lock() = Instant::now();
+        }
+        read
     }
 }
 

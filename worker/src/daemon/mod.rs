@@ -2,6 +2,7 @@
 
 mod address;
 mod follower;
+mod gate;
 mod links;
 mod service;
 mod starter;
@@ -22,6 +23,7 @@ use tokio::time::sleep;
 use tonic::transport::Server;
 
 use self::address::{Addresses, Claim};
+pub use self::gate::{admit, expose};
 use self::links::{ACCEPT_PAUSE, Links};
 use self::service::Service;
 pub use self::starter::{bridge, start};
@@ -108,7 +110,7 @@ fn run(options: Options, listener: std::os::unix::net::UnixListener) -> io::Resu
             table: Mutex::new(Table::new(incarnation.clone())),
             info: WorkerInfo { incarnation, build: options.build.clone(), ..host::describe(&account) },
             runner: Runner::new(account, callbacks, descriptors.current),
-            links: Links::new(UnixListener::from_std(listener)?),
+            links: Links::new(UnixListener::from_std(listener)?, options.lease),
             last_activity: Mutex::new(Instant::now()),
         });
         tokio::select! {
@@ -166,6 +168,7 @@ impl Daemon {
 
     /// Returns when it is time to exit.
     async fn keep_house(&self, options: &Options) {
+        let mut last_work = Instant::now();
         loop {
             sleep(HOUSEKEEPING_INTERVAL).await;
             let quiet_for = self.last_activity.lock().elapsed();
@@ -173,13 +176,16 @@ impl Daemon {
                 return;
             }
             if quiet_for >= HOUSEKEEPING_INTERVAL {
-                self.runner.rest();
                 raw::return_free_memory();
             }
             let mut table = self.table.lock();
             table.expire();
             let is_needed = table.executions().any(|execution| !options.lease || !execution.progress().is_drained());
-            if !is_needed && self.links.count() == 0 && quiet_for >= options.idle {
+            // A machine that ends with its worker waits after a job, too: somebody may come for what that made.
+            if is_needed && options.lease {
+                last_work = Instant::now();
+            }
+            if !is_needed && self.links.count() == 0 && quiet_for.min(last_work.elapsed()) >= options.idle {
                 return;
             }
         }

@@ -22,14 +22,14 @@ pub trait Backend: Send + Sync {
     /// Gives up the machine that `connect` made for an ad-hoc target.
     async fn release(&self, _dial: &Dial) {}
 
-    /// Whether the machine is made from the target's settings, as containers and sandboxes are.
-    fn makes_machine(&self, _dial: &Dial) -> bool {
-        false
+    /// The targets that have a container or sandbox now, at the engine or in the account that this one would use.
+    async fn live(&self, _dial: &Dial) -> Result<Vec<String>, ConnectError> {
+        Ok(Vec::new())
     }
 
     /// Whether a worker of another build should make way for ours. A machine that we made would end with it.
     fn upgrades_worker(&self, dial: &Dial) -> bool {
-        !self.makes_machine(dial)
+        !dial.settings.is_disposable()
     }
 }
 

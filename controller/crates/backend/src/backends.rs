@@ -31,6 +31,8 @@ impl Backends {
             BackendKind::Local => &self.local,
             BackendKind::Ssh => &self.ssh,
             BackendKind::Docker => &self.docker,
+            BackendKind::Modal => &self.joined,
+            BackendKind::VercelSandbox => &self.joined,
             BackendKind::Joined => &self.joined,
         }
     }

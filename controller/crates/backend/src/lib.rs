@@ -9,6 +9,7 @@ mod carried;
 mod docker;
 pub mod joined;
 mod launch;
+mod lifecycle;
 mod link;
 mod local;
 mod settings;
@@ -16,4 +17,4 @@ mod ssh;
 
 pub use backend::{Backend, ByteStream, ConnectError, Dial, Operator};
 pub use link::{Link, Links};
-pub use settings::Settings;
+pub use settings::{Settings, VENDOR_KEY_VARIABLES};

@@ -1,5 +1,13 @@
 use std::path::PathBuf;
 
+use posel_config::{Profile, Variables};
+
+use crate::ConnectError;
+
+/// The variables that hold cloud vendors' credentials. No command may get them.
+pub const VENDOR_KEY_VARIABLES: [&str; 4] =
+    ["MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET", "VERCEL_OIDC_TOKEN", "VERCEL_TOKEN"];
+
 /// What the back ends need to know about the controller that they serve.
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
@@ -9,4 +17,14 @@ pub struct Settings {
     pub cache_directory: PathBuf,
     /// Variables of this process that must not reach the local worker: provider keys and Posel's own credentials.
     pub withheld_variables: Vec<String>,
+    /// Its `.env` may hold a vendor's credentials.
+    pub profile: Option<Profile>,
+}
+
+impl Settings {
+    /// The environment, and then `.env` as it is now.
+    pub(crate) fn variables(&self) -> Result<Variables, ConnectError> {
+        let loaded = self.profile.as_ref().map(Variables::load).transpose();
+        Ok(loaded.map_err(|error| ConnectError::Refused(error.to_string()))?.unwrap_or_default())
+    }
 }

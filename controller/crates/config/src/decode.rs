@@ -268,7 +268,7 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
         let choices = format!("one of {}", variants.join(", "));
         let text = self.text(&choices)?;
         if name == "BackendKind" && hermes::OTHER_BACKENDS.contains(&&*text) {
-            return Err(self.error(format!("the {text} back end is not supported; use local, ssh or docker")));
+            return Err(self.error(format!("the {text} back end is not supported; use {choices}")));
         }
         let variant = self.scalar(&choices, |text| {
             let switch = yaml::boolean(text).map(|on| if on { "on" } else { "off" });

@@ -3,7 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use crate::{
-    BackendKind, Config, LineError, McpServerConfig, TargetConfig, decode::Lookup, dotenv, file::resolve_path, hermes,
+    BackendKind, Config, LineError, McpServerConfig, TargetConfig,
+    decode::Lookup,
+    dotenv,
+    file::resolve_path,
+    hermes,
+    schema::{CLOUD_LIFETIME, LARGEST_POOL, LONGEST_LIFETIME, is_destination},
     yaml::Node,
 };
 
@@ -21,8 +26,15 @@ impl Finisher<'_> {
             let path = ["targets", name];
             if !self.is_given(&["targets", name, "backend"]) {
                 // Never `local`: a command for a named machine must not run on this one by omission.
-                let is_docker = target.docker_image.is_some() || target.docker_container.is_some();
-                target.backend = if is_docker { BackendKind::Docker } else { BackendKind::Ssh };
+                target.backend = if target.docker_image.is_some() || target.docker_container.is_some() {
+                    BackendKind::Docker
+                } else if target.modal_image.is_some() {
+                    BackendKind::Modal
+                } else if target.vercel_image.is_some() || target.vercel_runtime.is_some() {
+                    BackendKind::VercelSandbox
+                } else {
+                    BackendKind::Ssh
+                };
             }
             self.target(&path, target)?;
         }
@@ -64,13 +76,17 @@ impl Finisher<'_> {
             let elsewhere = terminal.ssh_host.is_some() || terminal.docker_container.is_some();
             self.require(!elsewhere, &["terminal"], "names another machine, but no `backend`")?;
             let elsewhere = (self.lookup)("TERMINAL_ENV").is_some_and(|name| {
-                ["ssh", "docker"].iter().chain(&hermes::OTHER_BACKENDS).any(|backend| *backend == name)
+                ["ssh", "docker", "modal", "vercel_sandbox"]
+                    .iter()
+                    .chain(&hermes::OTHER_BACKENDS)
+                    .any(|backend| *backend == name)
             });
             let message = "must be set, since Posel does not read Hermes's TERMINAL_ENV and would run commands here";
             self.require(!elsewhere, &["terminal", "backend"], message)?;
         }
         let has_host = terminal.backend != BackendKind::Ssh || terminal.ssh_host.is_some();
         self.require(has_host, &["terminal", "backend"], "`ssh` needs terminal.ssh_host")?;
+        self.require(terminal.count.is_none(), &["terminal", "count"], "belongs in an entry of `targets`")?;
         self.target(&["terminal"], terminal)
     }
 
@@ -91,7 +107,33 @@ impl Finisher<'_> {
                 *volume = format!("{}:{rest}", resolve_path(host, self.base).display());
             }
         }
-        Ok(())
+        self.sandbox(path, target)
+    }
+
+    fn sandbox(&self, path: &[&str], target: &mut TargetConfig) -> Result<(), LineError> {
+        let at = |key| [path, &[key]].concat();
+        let require = |holds, key, message: &str| self.require(holds, &at(key), message);
+        if let Some(count) = target.count {
+            require(target.is_disposable(), "count", "is only for containers and sandboxes that Posel makes")?;
+            require((1..=LARGEST_POOL).contains(&count), "count", &format!("must be from 1 to {LARGEST_POOL}"))?;
+        }
+        if !target.backend.is_cloud() {
+            let message = "is only for cloud sandboxes, and would limit nothing here";
+            require(target.sandbox_network, "sandbox_network", message)?;
+            return require(target.sandbox_allow.is_none(), "sandbox_allow", message);
+        }
+        if !self.is_given(&at("lifetime_seconds")) {
+            target.lifetime_seconds = CLOUD_LIFETIME;
+        }
+        let is_possible = (1..=LONGEST_LIFETIME).contains(&target.max_lifetime());
+        require(is_possible, "max_lifetime_seconds", &format!("must be from 1 to {LONGEST_LIFETIME}"))?;
+        require(target.container_cpu >= 0.0, "container_cpu", "must not be negative")?;
+        // Left blank, it would open everything.
+        let written = hermes::find(self.root, path).and_then(|section| section.get("sandbox_allow"));
+        require(!written.is_some_and(Node::is_blank), "sandbox_allow", "is empty; give it a list or leave it out")?;
+        target.sandbox_allow.iter().flatten().try_for_each(|entry| {
+            require(is_destination(entry), "sandbox_allow", &format!("`{entry}` is not a domain, address or range"))
+        })
     }
 
     fn mcp_server(&self, path: &[&str], server: &mut McpServerConfig) -> Result<(), LineError> {

@@ -77,8 +77,7 @@ const UNUSED: &[(&str, &str)] = &[
     (
         "TargetConfig",
         "auto_source_bashrc daemon_term_grace_seconds daytona_image docker_extra_args font_family home_mode \
-         modal_image modal_mode persistent_shell sandbox_dir shell_init_files singularity_image sudo_password \
-         vercel_runtime",
+         modal_mode persistent_shell sandbox_dir shell_init_files singularity_image sudo_password",
     ),
     (
         "PlatformToolsets",
@@ -130,7 +129,7 @@ const UNUSED: &[(&str, &str)] = &[
 pub(crate) const SECRET_SOURCES: [&str; 4] = ["bitwarden", "command", "onepassword", "sources"];
 
 /// Back ends that Posel does not have.
-pub(crate) const OTHER_BACKENDS: [&str; 4] = ["daytona", "modal", "singularity", "vercel_sandbox"];
+pub(crate) const OTHER_BACKENDS: [&str; 2] = ["daytona", "singularity"];
 
 /// Posel's key for another spelling of it.
 pub(crate) fn respell(section: &str, key: &str) -> Option<&'static str> {

@@ -138,6 +138,13 @@ fn in_force(target: &TargetConfig) -> Value {
             "container_disk": target.container_disk,
             "container_persistent": target.container_persistent,
         }),
+        BackendKind::Modal | BackendKind::VercelSandbox => json!({
+            "lifetime_seconds": target.lifetime_seconds,
+            "max_lifetime_seconds": target.max_lifetime(),
+            "sandbox_network": target.sandbox_network,
+            "container_cpu": target.container_cpu,
+            "container_memory": target.container_memory,
+        }),
         BackendKind::Ssh if target.ssh_password.is_some() => json!({"ssh_password": HIDDEN}),
         _ => Value::Null,
     };

@@ -1,6 +1,6 @@
 //! Targets that need no entry: `ssh://[user@]host[:port]` and `docker://IMAGE`.
 
-use posel_config::{BackendKind, TargetConfig};
+use posel_config::{BackendKind, NetworkPolicy, TargetConfig};
 
 use crate::range;
 
@@ -46,7 +46,7 @@ pub(crate) fn settings(address: &str, terminal: &TargetConfig) -> Result<TargetC
         Some(("docker", image)) if is_word(image, ":/@") => Ok(TargetConfig {
             backend: BackendKind::Docker,
             docker_image: Some(image.to_owned()),
-            docker_network: terminal.docker_network,
+            docker_network: terminal.network_policy() == NetworkPolicy::Open,
             lifetime_seconds: terminal.lifetime_seconds,
             container_cpu: terminal.container_cpu,
             container_memory: terminal.container_memory,

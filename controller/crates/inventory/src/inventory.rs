@@ -177,20 +177,28 @@ impl Inventory {
     }
 }
 
-/// The entries of `targets`, with their ranges written out.
+/// The entries of `targets`, with their ranges and pools written out.
 fn entries(config: &Config) -> Result<Vec<Target>, ConfigError> {
     let mut targets = Vec::new();
     for (pattern, settings) in &config.targets {
         let invalid = |cause: &dyn ToString| {
             ConfigError::Invalid(format!("config.yaml: targets.{pattern}: {}", cause.to_string()))
         };
-        let settings = Arc::new(settings.clone());
+        let (count, settings) = (settings.count, Arc::new(TargetConfig { count: None, ..settings.clone() }));
         for name in range::expand(pattern).map_err(|error| invalid(&error))? {
             check_name(&name).map_err(|error| invalid(&error))?;
-            targets.push(Target::new(name, settings.clone(), Origin::Inventory));
-        }
-        if targets.len() > MAX_TARGETS {
-            return Err(invalid(&format!("there are more than the limit of {MAX_TARGETS} targets")));
+            let entry = Target::new(&name, settings.clone(), Origin::Inventory);
+            match count {
+                None => targets.push(entry),
+                Some(count) => targets.extend((1..=count).map(|number| Target {
+                    name: format!("{name}-{number}"),
+                    groups: [name.clone()].into(),
+                    ..entry.clone()
+                })),
+            }
+            if targets.len() > MAX_TARGETS {
+                return Err(invalid(&format!("there are more than the limit of {MAX_TARGETS} targets")));
+            }
         }
     }
     Ok(targets)

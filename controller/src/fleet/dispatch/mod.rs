@@ -32,6 +32,8 @@ use crate::{
 
 const REPLACED: &str = "this is a new container: the earlier one's processes and variables are lost, \
     and so are its files outside any volume";
+const REPLACED_SANDBOX: &str = "this is a new sandbox: the earlier one has ended, and its files, processes and \
+    variables are lost";
 
 pub struct Dispatch<'a> {
     pub call: &'a Call,
@@ -85,6 +87,10 @@ impl Dispatch<'_> {
         if self.order.stdin && self.call.resumed && session.journal.view().input_seen {
             return Err(stopped(Outcome::Skipped, "its input was lost with the controller"));
         }
+        if target.settings.backend.is_cloud() {
+            // The target's record, from which its sandbox's name follows, is durable before anything is billed.
+            session.journal.sync().await.map_err(|error| stopped(Outcome::Unreachable, &error.to_string()))?;
+        }
         let dial = dial(target, &session.id, true, self.call.operator.clone());
         tokio::select! {
             biased;
@@ -134,7 +140,8 @@ impl Dispatch<'_> {
         };
         let mut report = Report::new(name, Outcome::Unknown, "");
         if replaced {
-            (report.note, report.state) = (REPLACED.to_owned(), Some(ShellState::default()));
+            let note = if self.target.settings.backend.is_cloud() { REPLACED_SANDBOX } else { REPLACED };
+            (report.note, report.state) = (note.to_owned(), Some(ShellState::default()));
         }
         let state_before = context.state.clone().map(ShellState::from);
 

@@ -6,21 +6,18 @@ use posel_proto::{self as proto, Context, Ticket, Work};
 
 use super::Dispatch;
 use crate::{
-    fleet::{Execution, dial, is_disposable},
+    fleet::{Execution, dial},
     guard, jobs,
     journal::{ShellState, WorkerIdentity, reveal},
     session::Session,
 };
-
-/// Where commands start in a container that Posel made.
-const WORKSPACE: &str = "/workspace";
 
 /// Where an agent with this state stands on `target`. Empty for the home directory.
 pub fn directory(session: &Session, target: &Target, state: Option<&ShellState>) -> String {
     if let Some(state) = state.filter(|state| !state.directory.is_empty()) {
         return state.directory.clone();
     }
-    let made = if is_disposable(target) { WORKSPACE } else { "" };
+    let made = target.settings.workspace().unwrap_or_default();
     let start = if target.settings.backend == BackendKind::Local { session.setup.directory.as_str() } else { made };
     match target.settings.cwd.as_deref() {
         None | Some(".") => start.to_owned(),

@@ -1,52 +1,35 @@
-//! Making a container, and removing ours.
+//! Making a container.
 
 use std::io;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bollard::Docker;
 use bollard::container::AttachContainerResults;
 use bollard::errors::Error;
 use bollard::models::ContainerCreateBody;
-use bollard::query_parameters::{
-    AttachContainerOptions, CreateContainerOptions, ListContainersOptions, RemoveContainerOptions,
-    UploadToContainerOptions,
-};
+use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions, UploadToContainerOptions};
 use futures::StreamExt;
 use tar::EntryType;
 
-use super::engine::{CONFLICT, NOT_FOUND, failed, unless};
+use super::engine::{CONFLICT, failed, unless};
 use super::image;
-use super::spec::{STORE_LABEL, Spec, WORKER_PATH, WORKSPACE, container_name};
+use super::managed::{Container, Managed, remove};
+use super::spec::{WORKER_PATH, WORKSPACE};
+use crate::ConnectError;
 use crate::carried::Carried;
-use crate::{ConnectError, Dial, Settings};
 
-/// A container that has not started after this long was left by a controller that died while making it.
-pub(super) const ABANDONED_AFTER: Duration = Duration::from_secs(20);
 const LAST_WORDS_TIMEOUT: Duration = Duration::from_secs(2);
 const LAST_WORDS_FRAMES: usize = 16;
 
-/// A container that has just been started.
-pub(super) struct Made {
-    pub id: String,
-    /// Attached before the start: a container that fails at once takes its log with it.
-    output: AttachContainerResults,
-}
-
-impl Made {
-    /// What the main process printed, once it has ended.
-    pub async fn last_words(self) -> String {
-        let frames = self.output.output.take(LAST_WORDS_FRAMES).take_until(tokio::time::sleep(LAST_WORDS_TIMEOUT));
-        frames.map(|frame| frame.map(|frame| frame.to_string()).unwrap_or_default()).collect().await
-    }
+/// What the main process printed, once it has ended.
+pub(super) async fn last_words(attached: AttachContainerResults) -> String {
+    let frames = attached.output.take(LAST_WORDS_FRAMES).take_until(tokio::time::sleep(LAST_WORDS_TIMEOUT));
+    frames.map(|frame| frame.map(|frame| frame.to_string()).unwrap_or_default()).collect().await
 }
 
 /// Makes and starts the target's container. Returns `None` if somebody else was first.
-pub(super) async fn make(
-    docker: &Docker,
-    settings: &Settings,
-    dial: &Dial,
-    spec: &Spec,
-) -> Result<Option<Made>, ConnectError> {
+pub(super) async fn make(managed: &Managed<'_>) -> Result<Option<Container>, ConnectError> {
+    let &Managed { docker, settings, dial, ref spec, ref plan } = managed;
     let (image, engine) = tokio::join!(image::obtain(docker, &spec.image, &*dial.operator), docker.info());
     let (image, engine) = (image?, engine.map_err(failed("ask the Docker engine what it supports"))?);
     let carried = Carried::for_architecture(image.architecture.as_deref().unwrap_or(std::env::consts::ARCH))?;
@@ -55,8 +38,8 @@ pub(super) async fn make(
     let is_root = matches!(user.split(':').next(), Some("" | "0" | "root"));
     let files = archive(carried.binary()?, !is_root && spec.owns_workspace())
         .map_err(|error| ConnectError::Refused(format!("cannot pack the worker: {error}")))?;
-    let body = spec.body(settings, dial, carried.hash(), &engine);
-    let (docker, name) = (docker.clone(), container_name(settings, dial));
+    let body = spec.body(settings, dial, plan, carried.hash(), &engine);
+    let (docker, name) = (docker.clone(), plan.name.clone());
 
     // A task of its own, so that a caller who gives up does not leave a container half made.
     let task = tokio::spawn(async move {
@@ -64,7 +47,7 @@ pub(super) async fn make(
             return Ok(None);
         };
         match start(&docker, &id, files).await {
-            Ok(output) => Ok(Some(Made { id, output })),
+            Ok(output) => Ok(Some(Container { id, output: Some(output) })),
             Err(error) => {
                 let _ = remove(&docker, &id).await;
                 Err(failed("start the container")(error))
@@ -114,28 +97,4 @@ fn archive(worker: &[u8], open_workspace: bool) -> io::Result<Vec<u8>> {
         add(WORKSPACE, EntryType::Directory, 0o1777, &[])?;
     }
     archive.into_inner()
-}
-
-/// Takes an id, never a name, which might by now be another container's.
-pub(super) async fn remove(docker: &Docker, id: &str) -> Result<(), ConnectError> {
-    let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-    let removed = unless(NOT_FOUND, docker.remove_container(id, Some(options)).await);
-    unless(CONFLICT, removed).map(drop).map_err(failed("remove the container"))
-}
-
-/// Removes this store's containers that cannot remove themselves, because they never started.
-pub(super) async fn sweep(docker: &Docker, store_id: &str) {
-    let filters = [
-        ("label".into(), vec![format!("{STORE_LABEL}={store_id}")]),
-        ("status".into(), ["created", "exited", "dead"].map(String::from).into()),
-    ];
-    let options = ListContainersOptions { all: true, filters: Some(filters.into()), ..Default::default() };
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let cutoff = i64::try_from(now.saturating_sub(ABANDONED_AFTER).as_secs()).unwrap_or_default();
-    // What fails here is tried again by the next sweep, and is no reason to fail a call.
-    for container in docker.list_containers(Some(options)).await.unwrap_or_default() {
-        if let Some(id) = container.id.filter(|_| container.created.is_some_and(|created| created < cutoff)) {
-            let _ = remove(docker, &id).await;
-        }
-    }
 }

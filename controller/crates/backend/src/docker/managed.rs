@@ -1,132 +1,114 @@
-//! The life of a container that Posel makes.
-//!
-//! ```text
-//! absent ──make──▶ created ──start──▶ running ──the worker exits──▶ removed by the engine
-//! ```
-//!
-//! The engine is the only record. Several controllers may drive one container at once, so each looks at its
-//! state, takes one step, and looks again.
+//! The engine as the vendor of the containers that Posel makes.
 
-use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use async_trait::async_trait;
 use bollard::Docker;
-use bollard::models::ContainerStateStatusEnum as Status;
-use bollard::query_parameters::WaitContainerOptions;
-use futures::StreamExt;
+use bollard::container::AttachContainerResults;
+use bollard::models::{ContainerStateStatusEnum as Status, ContainerSummaryStateEnum as Summary};
+use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions};
 use tokio::io::AsyncReadExt;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 
-use super::engine::{NOT_FOUND, failed, unless};
+use super::engine::{CONFLICT, NOT_FOUND, failed, unless};
 use super::exec::Exec;
-use super::make::{ABANDONED_AFTER, make, remove, sweep};
-use super::spec::{SETTINGS_LABEL, STORE_LABEL, Spec, WORKER_PATH, container_name};
+use super::make::{last_words, make};
+use super::spec::{Spec, WORKER_PATH};
 use crate::bootstrap::{Process, READY, printable};
 use crate::launch::Launch;
-use crate::link::Connection;
+use crate::lifecycle::{Created, Machine, Plan, STORE_TAG, State, Vendor};
 use crate::{ByteStream, ConnectError, Dial, Settings};
 
 const BRIDGE_TIMEOUT: Duration = Duration::from_secs(30);
-const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
-const SETTLE_PAUSE: Duration = Duration::from_millis(50);
-/// A bridge fails innocently when it meets a worker that is just leaving.
-const BRIDGE_ATTEMPTS: u32 = 3;
+const COMPLAINT_TIMEOUT: Duration = Duration::from_millis(50);
 
 pub(super) struct Managed<'a> {
     pub docker: &'a Docker,
     pub settings: &'a Settings,
     pub dial: &'a Dial,
+    pub spec: Spec,
+    pub plan: Plan,
 }
 
-struct Found {
-    id: String,
-    status: Status,
-    fingerprint: Option<String>,
+pub(super) struct Container {
+    pub id: String,
+    /// Attached before the start, if we made it: a container that fails at once takes its log with it.
+    pub output: Option<AttachContainerResults>,
 }
 
-impl Managed<'_> {
-    pub async fn connect(&self) -> Result<Box<dyn ByteStream>, ConnectError> {
-        let spec = Spec::new(self.settings, self.dial)?;
-        let mut began = Instant::now();
-        let mut attempts = 0;
-        while began.elapsed() < SETTLE_TIMEOUT {
-            let bridged = match self.find().await? {
-                Some(Found { status: Status::PAUSED, .. }) => {
-                    return Err(ConnectError::Unavailable(format!("the container {} is paused", self.name())));
-                }
-                Some(Found { status: Status::RUNNING, id, fingerprint }) => {
-                    let outdated = self.dial.provision && fingerprint != Some(spec.fingerprint());
-                    match self.bridge(&id).await {
-                        Ok(stream) if outdated => self.retire(&id, stream).await.map(|()| None)?,
-                        bridged => Some(bridged),
-                    }
-                }
-                _ if !self.dial.provision => return Err(ConnectError::Gone("its container no longer exists".into())),
-                Some(Found { status: Status::CREATED, .. }) if began.elapsed() < ABANDONED_AFTER => None,
-                Some(Found { id, .. }) => remove(self.docker, &id).await.map(|()| None)?,
-                None => {
-                    let bridged = self.make_and_bridge(&spec).await?;
-                    // A pull takes as long as it takes.
-                    began = Instant::now();
-                    bridged
-                }
-            };
-            match bridged {
-                Some(Err(_)) if attempts + 1 < BRIDGE_ATTEMPTS => attempts += 1,
-                Some(result) => return result,
-                None => {}
-            }
-            sleep(SETTLE_PAUSE).await;
-        }
-        Err(ConnectError::Unavailable(format!("the container {} neither starts nor goes away", self.name())))
+#[async_trait]
+impl Vendor for Managed<'_> {
+    type Handle = Container;
+
+    const NOUN: &'static str = "container";
+
+    fn plan(&self) -> &Plan {
+        &self.plan
     }
 
-    pub async fn release(&self) -> Result<(), ConnectError> {
-        match self.find().await? {
-            Some(found) => remove(self.docker, &found.id).await,
-            None => Ok(()),
-        }
-    }
-
-    fn name(&self) -> String {
-        container_name(self.settings, self.dial)
-    }
-
-    async fn find(&self) -> Result<Option<Found>, ConnectError> {
-        let name = self.name();
-        let inspected = unless(NOT_FOUND, self.docker.inspect_container(&name, None).await);
-        let Some(container) = inspected.map_err(failed("inspect the container"))? else { return Ok(None) };
-        let mut labels = container.config.and_then(|config| config.labels).unwrap_or_default();
-        if labels.get(STORE_LABEL) != Some(&self.settings.store_id) {
-            return Err(ConnectError::Refused(format!("the container {name} is not Posel's: rename or remove it")));
-        }
-        Ok(Some(Found {
-            id: container.id.unwrap_or(name),
-            status: container.state.and_then(|state| state.status).unwrap_or(Status::EMPTY),
-            fingerprint: labels.remove(SETTINGS_LABEL),
+    async fn find(&self) -> Result<Option<Machine<Container>>, ConnectError> {
+        let inspected = unless(NOT_FOUND, self.docker.inspect_container(&self.plan.name, None).await);
+        Ok(inspected.map_err(failed("inspect the container"))?.map(|container| Machine {
+            handle: Container { id: container.id.unwrap_or_default(), output: None },
+            state: match container.state.and_then(|state| state.status) {
+                Some(Status::CREATED) => State::Starting,
+                Some(Status::RUNNING) => State::Running,
+                Some(Status::PAUSED) => State::Paused,
+                _ => State::Ended,
+            },
+            tags: container.config.and_then(|config| config.labels).into_iter().flatten().collect(),
+            // Only a sweep asks, and that lists.
+            created: SystemTime::now(),
         }))
     }
 
-    /// The outer error is final, the inner one is worth another try, and `None` means that somebody else made it.
-    async fn make_and_bridge(&self, spec: &Spec) -> Result<Option<Bridged>, ConnectError> {
-        if self.dial.settings.docker_orphan_reaper {
-            sweep(self.docker, &self.settings.store_id).await;
-        }
-        let Some(made) = make(self.docker, self.settings, self.dial, spec).await? else { return Ok(None) };
-        let bridged = self.bridge(&made.id).await;
-        if bridged.is_err() {
-            let last_words = made.last_words().await;
-            if !last_words.is_empty() {
-                return Err(ConnectError::Refused(format!(
-                    "the worker does not run in this image: {}",
-                    printable(&last_words)
-                )));
-            }
-        }
-        Ok(Some(bridged))
+    async fn list(&self) -> Result<Vec<Machine<Container>>, ConnectError> {
+        let filters = [("label".into(), vec![format!("{STORE_TAG}={}", self.plan.store)])];
+        let options = ListContainersOptions { all: true, filters: Some(filters.into()), ..Default::default() };
+        let containers = self.docker.list_containers(Some(options)).await.map_err(failed("list containers"))?;
+        let machines = containers.into_iter().map(|container| Machine {
+            handle: Container { id: container.id.unwrap_or_default(), output: None },
+            state: match container.state {
+                Some(Summary::CREATED) => State::Starting,
+                Some(Summary::EXITED | Summary::DEAD | Summary::REMOVING) => State::Ended,
+                _ => State::Running,
+            },
+            tags: container.labels.into_iter().flatten().collect(),
+            created: SystemTime::UNIX_EPOCH + Duration::from_secs(container.created.unwrap_or(0).unsigned_abs()),
+        });
+        Ok(machines.collect())
     }
 
-    async fn bridge(&self, id: &str) -> Bridged {
+    async fn create(&self) -> Result<Created<Container>, ConnectError> {
+        Ok(make(self).await?.map_or(Created::Taken, |handle| {
+            let tags = self.plan.tags.clone();
+            Created::Made(Machine { handle, state: State::Running, tags, created: SystemTime::now() })
+        }))
+    }
+
+    async fn bridge(&self, machine: &mut Machine<Container>) -> Result<Box<dyn ByteStream>, ConnectError> {
+        let error = match self.run_bridge(&machine.handle.id).await {
+            Ok(stream) => return Ok(stream),
+            Err(error) => error,
+        };
+        let Some(output) = machine.handle.output.take() else { return Err(error) };
+        Err(match printable(&last_words(output).await).as_str() {
+            "" => ConnectError::Unavailable(error.to_string()),
+            words => ConnectError::Refused(format!("the worker does not run in this image: {words}")),
+        })
+    }
+
+    async fn remove(&self, machine: Machine<Container>) -> Result<(), ConnectError> {
+        remove(self.docker, &machine.handle.id).await
+    }
+
+    fn sweeps(&self) -> bool {
+        self.dial.settings.docker_orphan_reaper
+    }
+}
+
+impl Managed<'_> {
+    async fn run_bridge(&self, id: &str) -> Result<Box<dyn ByteStream>, ConnectError> {
         let mut command = [WORKER_PATH, "bridge", "--no-start"].map(String::from).to_vec();
         // The build names a worker that is being started, and this bridge starts none.
         command.extend(Launch::new(self.settings, self.dial).arguments("0"));
@@ -138,25 +120,15 @@ impl Managed<'_> {
             return Ok(stream);
         }
         // The engine reports on stdout that it could not run a program.
-        let _ = timeout(SETTLE_PAUSE, stream.take(1024).read_to_end(&mut greeting)).await;
+        let _ = timeout(COMPLAINT_TIMEOUT, stream.take(1024).read_to_end(&mut greeting)).await;
         stderr.push(&greeting);
         Err(ConnectError::Unavailable(stderr.explain("cannot reach the worker in the container")))
     }
-
-    /// Ends a container that was made from other settings. New work must not run under those.
-    async fn retire(&self, id: &str, stream: Box<dyn ByteStream>) -> Result<(), ConnectError> {
-        if Connection::open(stream).await?.retire().await {
-            self.dial.operator.progress("its settings have changed, so its container is made anew");
-            let removed = WaitContainerOptions { condition: "removed".into() };
-            let _ = timeout(BRIDGE_TIMEOUT, pin!(self.docker.wait_container(id, Some(removed))).next()).await;
-            return Ok(());
-        }
-        Err(ConnectError::Refused(format!(
-            "its settings have changed, but its container is still in use under the earlier ones: let its jobs \
-             and sessions end, or run `docker rm -f {}`",
-            self.name()
-        )))
-    }
 }
 
-type Bridged = Result<Box<dyn ByteStream>, ConnectError>;
+/// Takes an id, never a name, which might by now be another container's.
+pub(super) async fn remove(docker: &Docker, id: &str) -> Result<(), ConnectError> {
+    let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
+    let removed = unless(NOT_FOUND, docker.remove_container(id, Some(options)).await);
+    unless(CONFLICT, removed).map(drop).map_err(failed("remove the container"))
+}

@@ -16,7 +16,9 @@ use tokio::sync::OnceCell;
 use self::engine::{NOT_FOUND, failed, unless};
 use self::exec::Exec;
 use self::managed::Managed;
+use self::spec::Spec;
 use crate::launch::Launch;
+use crate::lifecycle::{self, Plan};
 use crate::{Backend, ByteStream, ConnectError, Dial, Settings, bootstrap};
 
 pub(crate) struct Docker {
@@ -29,22 +31,20 @@ impl Backend for Docker {
     async fn connect(&self, dial: &Dial) -> Result<Box<dyn ByteStream>, ConnectError> {
         match &dial.settings.docker_container {
             Some(container) => self.visit(container, dial).await,
-            None => self.managed(dial).await?.connect().await,
+            None => lifecycle::connect(&self.managed(dial).await?, dial).await,
         }
     }
 
     async fn release(&self, dial: &Dial) {
-        if dial.owner.is_some()
-            && self.makes_machine(dial)
+        if dial.settings.is_disposable()
             && let Ok(managed) = self.managed(dial).await
-            && let Err(error) = managed.release().await
         {
-            dial.operator.progress(&format!("{error}; it will end by itself when it has been idle"));
+            lifecycle::release(&managed, dial).await;
         }
     }
 
-    fn makes_machine(&self, dial: &Dial) -> bool {
-        dial.settings.docker_container.is_none()
+    async fn live(&self, dial: &Dial) -> Result<Vec<String>, ConnectError> {
+        lifecycle::live(&self.managed(dial).await?).await
     }
 }
 
@@ -58,7 +58,9 @@ impl Docker {
     }
 
     async fn managed<'a>(&'a self, dial: &'a Dial) -> Result<Managed<'a>, ConnectError> {
-        Ok(Managed { docker: self.engine().await?, settings: &self.settings, dial })
+        let spec = Spec::new(&self.settings, dial)?;
+        let plan = Plan::new(&self.settings, dial, &spec);
+        Ok(Managed { docker: self.engine().await?, settings: &self.settings, dial, spec, plan })
     }
 
     /// Somebody else's container is a host like any other: it gets a worker through its shell, and is never

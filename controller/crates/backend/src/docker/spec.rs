@@ -8,31 +8,16 @@ use bollard::models::{
 use posel_config::TargetConfig;
 use serde::Serialize;
 
-use crate::launch::{Launch, fingerprint};
+use crate::launch::Launch;
+use crate::lifecycle::{Plan, STORE_TAG, TARGET_TAG, object_name};
 use crate::{ConnectError, Dial, Settings};
 
 pub(super) const WORKER_PATH: &str = "/.posel/posel-worker";
 pub(super) const WORKSPACE: &str = "/workspace";
 
-pub(super) const STORE_LABEL: &str = "posel.store";
-pub(super) const SETTINGS_LABEL: &str = "posel.settings";
-const TARGET_LABEL: &str = "posel.target";
-const SESSION_LABEL: &str = "posel.session";
-
 /// What package managers and edits that keep a file's metadata need, and KILL for children that change their user.
 const CAPABILITIES: [&str; 7] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];
 const MAX_PROCESSES: i64 = 1024;
-
-/// The container's name: the same for every controller of a store, which is what makes them share it.
-pub(super) fn container_name(settings: &Settings, dial: &Dial) -> String {
-    object_name(settings, dial, dial.owner.as_deref())
-}
-
-fn object_name(settings: &Settings, dial: &Dial, owner: Option<&str>) -> String {
-    let readable = dial.name.trim_start_matches("docker://").chars().take(40);
-    let readable: String = readable.map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-    format!("posel-{readable}-{}", fingerprint([&*settings.store_id, &dial.name].into_iter().chain(owner)))
-}
 
 /// Every setting that is fixed when the container is made.
 #[derive(Serialize)]
@@ -71,10 +56,6 @@ impl Spec {
         Ok(spec)
     }
 
-    pub fn fingerprint(&self) -> String {
-        fingerprint([&*serde_json::json!(self).to_string()])
-    }
-
     /// False if the user has mounted something of their own there.
     pub fn owns_workspace(&self) -> bool {
         let destinations = self.binds.iter().filter_map(|bind| bind.split(':').nth(1));
@@ -84,12 +65,17 @@ impl Spec {
 
     /// The worker is the main process and the engine removes the container when that exits, so a container
     /// whose controller has died needs nobody to reap it.
-    pub fn body(&self, settings: &Settings, dial: &Dial, build: &str, engine: &SystemInfo) -> ContainerCreateBody {
-        let shared_labels = [(STORE_LABEL, &settings.store_id), (TARGET_LABEL, &dial.name)];
-        let shared_labels = HashMap::from(shared_labels.map(|(key, value)| (key.to_owned(), value.clone())));
-        let mut labels = shared_labels.clone();
-        labels.insert(SETTINGS_LABEL.into(), self.fingerprint());
-        labels.extend(dial.owner.clone().map(|owner| (SESSION_LABEL.into(), owner)));
+    pub fn body(
+        &self,
+        settings: &Settings,
+        dial: &Dial,
+        plan: &Plan,
+        build: &str,
+        engine: &SystemInfo,
+    ) -> ContainerCreateBody {
+        let labels: HashMap<_, _> = plan.tags.clone().into_iter().collect();
+        let mut shared_labels = labels.clone();
+        shared_labels.retain(|key, _| [STORE_TAG, TARGET_TAG].contains(&key.as_str()));
         let workspace = self.workspace_volume.clone().map(|volume| Mount {
             typ: Some(MountType::VOLUME),
             source: Some(volume),

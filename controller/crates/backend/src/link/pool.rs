@@ -2,6 +2,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures::future::join_all;
 use parking_lot::Mutex;
 use posel_config::TargetConfig;
 use tokio::time::Instant;
@@ -67,13 +68,18 @@ impl Links {
         if let Some(failure) = last_failure.as_ref().filter(|failure| failure.at > asked && failure.answers(dial)) {
             return Err(failure.error.clone());
         }
-        // An unused link under earlier settings would make its worker look busy.
+        // An unused link under earlier settings would make its worker look busy, and so would its results.
+        target.send_acknowledgements().await;
         target.kept.lock().retain(Kept::is_held);
         let backend = self.backends.of(&dial.settings);
         match open(backend, dial).await {
             Ok(connection) => {
-                let shared = Arc::new(Shared { connection, last_used: Mutex::new(Instant::now()) });
-                let lookup_only = backend.makes_machine(dial) && !dial.provision;
+                let shared = Arc::new(Shared {
+                    connection,
+                    last_used: Mutex::new(Instant::now()),
+                    acknowledgements: Default::default(),
+                });
+                let lookup_only = dial.settings.is_disposable() && !dial.provision;
                 target.kept.lock().push(Kept { shared: shared.clone(), settings: dial.settings.clone(), lookup_only });
                 let lifetime = Duration::from_secs(dial.settings.lifetime_seconds.max(1));
                 tokio::spawn(expire(Arc::downgrade(&self.targets), key, Arc::downgrade(&shared), lifetime));
@@ -97,6 +103,12 @@ impl Links {
         }
     }
 
+    /// Sends the acknowledgements that are waiting for a ride. Call it before the process exits.
+    pub async fn flush(&self) {
+        let targets: Vec<_> = self.targets.lock().values().cloned().collect();
+        join_all(targets.iter().map(|target| target.send_acknowledgements())).await;
+    }
+
     /// Makes the next [`get`](Self::get) connect again. Calls that are under way on the link go on.
     pub fn discard(&self, link: &Link) {
         link.0.connection.closed.cancel();
@@ -108,6 +120,11 @@ impl Links {
         self.backends.of(&dial.settings).release(dial).await;
     }
 
+    /// The targets that have a container or sandbox now, at the engine or in the account that this one would use.
+    pub async fn live(&self, dial: &Dial) -> Result<Vec<String>, ConnectError> {
+        self.backends.of(&dial.settings).live(dial).await
+    }
+
     /// Where the streams of joined machines are handed in.
     pub fn arrivals(&self) -> &Arrivals {
         &self.backends.joined
@@ -115,6 +132,11 @@ impl Links {
 }
 
 impl Target {
+    async fn send_acknowledgements(&self) {
+        let links: Vec<_> = self.kept.lock().iter().map(|kept| kept.shared.clone()).collect();
+        join_all(links.iter().map(|link| link.send_acknowledgements())).await;
+    }
+
     fn find(&self, dial: &Dial) -> Option<Link> {
         let kept = self.kept.lock();
         kept.iter().find(|kept| kept.serves(dial)).map(|kept| Link(kept.shared.clone()))

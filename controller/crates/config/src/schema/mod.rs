@@ -10,6 +10,7 @@ mod media;
 mod memory;
 mod model;
 mod safety;
+mod sandbox;
 mod target;
 mod tools;
 mod web;
@@ -21,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     addresses::*, agent::*, browser::*, cron::*, delegation::*, mcp::*, media::*, memory::*, model::*, safety::*,
-    target::*, tools::*, web::*,
+    sandbox::*, target::*, tools::*, web::*,
 };
 
 /// The whole file. Once loaded, its paths on the controller are absolute and its variables are expanded.

@@ -2,6 +2,8 @@ use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::ModalClientConfig;
+
 /// How one target is reached: `terminal`, or an entry of `targets`.
 ///
 /// It is journalled with every dispatch, so defaults are left out when it is serialised.
@@ -15,7 +17,7 @@ pub struct TargetConfig {
     /// Seconds for an agent's foreground command.
     #[serde(skip_serializing_if = "is::<TIMEOUT>")]
     pub timeout: u64,
-    /// Seconds after which an idle container is released.
+    /// Seconds after which an idle container or sandbox is released.
     #[serde(skip_serializing_if = "is::<LIFETIME>")]
     pub lifetime_seconds: u64,
     /// Variables that every command gets.
@@ -23,6 +25,9 @@ pub struct TargetConfig {
     pub env_passthrough: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub labels: BTreeMap<String, String>,
+    /// Makes the entry a pool of so many containers or sandboxes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub count: Option<u32>,
 
     /// What `ssh` would be given. Every SSH target of an inventory has it. What is unset below, ssh_config decides.
     #[serde(skip_serializing_if = "is_default")]
@@ -79,6 +84,29 @@ pub struct TargetConfig {
     /// Whether a named target keeps `/workspace` in a volume.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub container_persistent: bool,
+
+    /// Read it through [`TargetConfig::max_lifetime`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_lifetime_seconds: Option<u64>,
+    /// Read it through [`TargetConfig::network_policy`].
+    #[serde(skip_serializing_if = "Clone::clone")]
+    pub sandbox_network: bool,
+    /// The only domains, addresses and ranges that a sandbox may reach.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sandbox_allow: Option<Vec<String>>,
+    /// Read it through [`TargetConfig::image`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub modal_image: Option<String>,
+    /// The app that holds the sandboxes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub modal_app: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub modal_client: ModalClientConfig,
+    #[serde(skip_serializing_if = "is_default")]
+    pub vercel_image: Option<String>,
+    /// Vercel's older way to choose an image, such as `node24`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vercel_runtime: Option<String>,
 }
 
 const TIMEOUT: u64 = 180;
@@ -96,6 +124,7 @@ impl Default for TargetConfig {
             lifetime_seconds: LIFETIME,
             env_passthrough: Vec::new(),
             labels: BTreeMap::new(),
+            count: None,
             ssh_host: None,
             ssh_user: None,
             ssh_port: None,
@@ -118,14 +147,23 @@ impl Default for TargetConfig {
             container_memory: MEMORY,
             container_disk: DISK,
             container_persistent: true,
+            max_lifetime_seconds: None,
+            sandbox_network: true,
+            sandbox_allow: None,
+            modal_image: None,
+            modal_app: None,
+            modal_client: ModalClientConfig::default(),
+            vercel_image: None,
+            vercel_runtime: None,
         }
     }
 }
 
 impl TargetConfig {
-    /// The image that a container is made from.
+    /// The image that a container or a Modal sandbox is made from.
     pub fn image(&self) -> &str {
-        self.docker_image.as_deref().unwrap_or(IMAGE)
+        let image = if self.backend == BackendKind::Modal { &self.modal_image } else { &self.docker_image };
+        image.as_deref().unwrap_or(IMAGE)
     }
 }
 
@@ -148,6 +186,8 @@ pub enum BackendKind {
     Local,
     Ssh,
     Docker,
+    Modal,
+    VercelSandbox,
     Joined,
 }
 
@@ -157,8 +197,15 @@ impl BackendKind {
             Self::Local => "local",
             Self::Ssh => "ssh",
             Self::Docker => "docker",
+            Self::Modal => "modal",
+            Self::VercelSandbox => "vercel_sandbox",
             Self::Joined => "joined",
         }
+    }
+
+    /// Whether its machines are a vendor's, and cost money while they exist.
+    pub fn is_cloud(self) -> bool {
+        matches!(self, Self::Modal | Self::VercelSandbox)
     }
 }
 
