@@ -2,14 +2,16 @@ use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use posel_backend::{Links, Settings};
-use posel_config::Profile;
+use posel_config::{Config, Profile};
 use posel_inventory::Inventory;
 use posel_mcp::Servers;
-use posel_store::Store;
+use posel_store::{DatabaseUrl, Store};
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    RequestError, guard,
+    RequestError,
+    database::{self, SharedKeys},
+    guard,
     join::Roster,
     journal::JournalError,
     session::{Chats, Session},
@@ -27,6 +29,8 @@ pub struct Controller(Arc<Shared>);
 pub struct Shared {
     pub(crate) profile: Profile,
     pub(crate) store: Store,
+    /// Only if other controllers share the store.
+    pub(crate) shared_keys: Option<SharedKeys>,
     pub(crate) links: Links,
     /// Work that should finish before the process exits.
     pub(crate) tasks: TaskTracker,
@@ -36,6 +40,8 @@ pub struct Shared {
     pub(crate) browsers: Browsers,
     pub(crate) machine: String,
     pub(crate) rankings: Rankings,
+    /// Set once it has joined one.
+    pub(crate) cluster: std::sync::OnceLock<crate::cluster::Cluster>,
     snapshot: Mutex<Arc<Snapshot>>,
 }
 
@@ -49,28 +55,45 @@ impl Deref for Controller {
 
 impl Controller {
     pub async fn open(profile: Profile) -> Result<Self, RequestError> {
-        let snapshot = Arc::new(Snapshot::load(&profile, &Servers::default())?);
+        let snapshot = Snapshot::load(&profile, &Servers::default(), None)?;
         let store = Store::open(&profile.database_path()).await?;
+        Ok(Self::assemble(profile, snapshot, store, None))
+    }
+
+    /// With a cluster's database in place of the profile's own.
+    pub async fn open_shared(profile: Profile, url: &DatabaseUrl) -> Result<Self, RequestError> {
+        let (store, keys) = database::connect(url, &Config::load(&profile)?).await?;
+        let snapshot = Snapshot::load(&profile, &Servers::default(), Some(&keys))?;
+        let controller = Self::assemble(profile, snapshot, store, Some(keys));
+        controller.sweep_file_copies().await;
+        Ok(controller)
+    }
+
+    fn assemble(profile: Profile, snapshot: Snapshot, store: Store, shared_keys: Option<SharedKeys>) -> Self {
+        let mut withheld_variables = guard::withheld_variables(&snapshot.loaded);
+        withheld_variables.extend(shared_keys.as_ref().map(|_| "PGPASSWORD".to_owned()));
         let links = Links::new(Settings {
             store_id: store.id().to_owned(),
             cache_directory: profile.cache_dir(),
-            withheld_variables: guard::withheld_variables(&snapshot.loaded),
+            withheld_variables,
             profile: Some(profile.clone()),
         });
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let (tasks, rankings, live) = Default::default();
-        Ok(Self(Arc::new(Shared {
+        Self(Arc::new(Shared {
             chats: Chats::default(),
             browsers: Browsers::default(),
             profile,
             store,
+            shared_keys,
             links,
             tasks,
             live,
             machine,
             rankings,
-            snapshot: Mutex::new(snapshot),
-        })))
+            cluster: Default::default(),
+            snapshot: Mutex::new(Arc::new(snapshot)),
+        }))
     }
 
     /// What the operator should be told about the configuration.
@@ -89,6 +112,7 @@ impl Controller {
         let settled = async {
             self.tasks.wait().await;
             self.links.flush().await;
+            self.links.hang_up().await;
         };
         if tokio::time::timeout(CLOSE_DEADLINE, settled).await.is_ok() {
             self.store.close().await;
@@ -99,7 +123,7 @@ impl Controller {
     pub(crate) fn snapshot(&self) -> Result<Arc<Snapshot>, RequestError> {
         let mut snapshot = self.snapshot.lock();
         if snapshot.is_stale() {
-            *snapshot = Arc::new(Snapshot::load(&self.profile, &snapshot.mcp)?);
+            *snapshot = Arc::new(Snapshot::load(&self.profile, &snapshot.mcp, self.shared_keys.as_ref())?);
         }
         Ok(snapshot.clone())
     }

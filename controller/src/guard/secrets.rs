@@ -20,7 +20,8 @@ use crate::{
 };
 
 /// Posel's own credentials.
-const OWN_VARIABLES: [&str; 2] = ["POSEL_TOKEN", "POSEL_CLUSTER_KEY"];
+const OWN_VARIABLES: [&str; 4] =
+    ["POSEL_TOKEN", "POSEL_DATABASE", "POSEL_CLUSTER_KEY", crate::cluster::ETCD_PASSWORD_VARIABLE];
 /// How `posel mcp add` names the credentials that it stores.
 const MCP_PREFIX: &str = "MCP_";
 /// However many secrets there are, their names take no more of the prompt than this.
@@ -31,6 +32,7 @@ fn reserved(loaded: &Loaded) -> Vec<String> {
     let fixed = PROVIDER_KEY_VARIABLES
         .iter()
         .chain(&OWN_VARIABLES)
+        .chain(&posel_telemetry::HEADER_VARIABLES)
         .chain(&posel_backend::VENDOR_KEY_VARIABLES)
         .chain(&posel_web::KEY_VARIABLES)
         .chain(&[posel_media::VOICE_KEY])
@@ -47,6 +49,8 @@ pub fn withheld_variables(loaded: &Loaded) -> Vec<String> {
 pub fn masker(profile: &Profile, loaded: &Loaded) -> Masker {
     let Loaded { config, variables, .. } = loaded;
     let targets = config.targets.values().chain([&config.terminal]);
+    let uses_modal = targets.clone().any(|target| target.backend == BackendKind::Modal);
+    let vendors = uses_modal.then(|| posel_backend::modal_secrets(variables)).into_iter().flatten();
     let passed = targets.flat_map(|target| target.env_passthrough.iter().chain(&target.docker_forward_env));
     let names = withheld_variables(loaded).into_iter().chain(passed.filter(|name| is_credential(name)).cloned());
     let in_force = names.filter_map(|name| variables.get(&name).map(|value| (name, value)));
@@ -54,18 +58,23 @@ pub fn masker(profile: &Profile, loaded: &Loaded) -> Masker {
     let written = variables.secrets().map(|(name, value)| (name.to_owned(), value.to_owned()));
     let credentials = loaded.credentials().into_iter().chain(posel_mcp::stored_tokens(profile, config));
     let path = profile.key_path();
-    Masker::new(in_force.chain(written).chain(credentials), config.security.redact_secrets)
+    Masker::new(in_force.chain(written).chain(credentials).chain(vendors), config.security.redact_secrets)
         .with_key(move || fs::read(&path).or_else(|_| create_key(&path)).ok())
 }
 
 /// Of two processes that make it at once, both get the first one's.
 fn create_key(path: &Path) -> io::Result<Vec<u8>> {
-    let (mut key, mut draft) = ([0; 32], tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?);
-    getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
-    draft.write_all(hex::encode(key).as_bytes())?;
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(random_key()?.as_bytes())?;
     draft.as_file().sync_all()?;
     drop(draft.persist_noclobber(path));
     fs::read(path)
+}
+
+pub fn random_key() -> io::Result<String> {
+    let mut key = [0; 32];
+    getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(hex::encode(key))
 }
 
 pub fn without_secrets(mut environment: Vec<Bytes>, loaded: &Loaded) -> Vec<Bytes> {

@@ -5,6 +5,7 @@ use posel_config::{BackendKind, TargetConfig};
 use crate::docker::Docker;
 use crate::joined::Arrivals;
 use crate::local::Local;
+use crate::modal::Modal;
 use crate::ssh::Ssh;
 use crate::{Backend, Settings};
 
@@ -13,6 +14,7 @@ pub(crate) struct Backends {
     local: Local,
     ssh: Ssh,
     docker: Docker,
+    pub modal: Modal,
     pub joined: Arrivals,
 }
 
@@ -21,6 +23,7 @@ impl Backends {
         Self {
             local: Local::new(settings.clone()),
             ssh: Ssh::new(settings.clone()),
+            modal: Modal::new(settings.clone()),
             docker: Docker::new(settings),
             joined: Arrivals::default(),
         }
@@ -31,7 +34,7 @@ impl Backends {
             BackendKind::Local => &self.local,
             BackendKind::Ssh => &self.ssh,
             BackendKind::Docker => &self.docker,
-            BackendKind::Modal => &self.joined,
+            BackendKind::Modal => &self.modal,
             BackendKind::VercelSandbox => &self.joined,
             BackendKind::Joined => &self.joined,
         }

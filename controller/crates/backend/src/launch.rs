@@ -8,6 +8,8 @@ pub(crate) struct Launch {
     /// The same for every controller of one store, and different for each of its targets.
     pub identity: String,
     idle_seconds: u64,
+    /// Where the machine's main process waits for the worker's binary, if it is to run it.
+    pub handover: Option<&'static str>,
 }
 
 impl Launch {
@@ -17,8 +19,13 @@ impl Launch {
 
     pub fn of(identity: &[&str], idle_seconds: u64) -> Self {
         let protocol = PROTOCOL_MAJOR.to_string();
+        let identity = fingerprint(identity.iter().copied().chain([&*protocol]));
         // A worker that may not be idle at all would be gone before its first link.
-        Self { identity: fingerprint(identity.iter().copied().chain([&*protocol])), idle_seconds: idle_seconds.max(1) }
+        Self { identity, idle_seconds: idle_seconds.max(1), handover: None }
+    }
+
+    pub fn handed_over_at(self, path: &'static str) -> Self {
+        Self { handover: Some(path), ..self }
     }
 
     /// The flags that the worker's `bridge`, `start` and `serve` share.

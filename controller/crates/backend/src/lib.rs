@@ -12,9 +12,12 @@ mod launch;
 mod lifecycle;
 mod link;
 mod local;
+mod modal;
 mod settings;
 mod ssh;
 
 pub use backend::{Backend, ByteStream, ConnectError, Dial, Operator};
+pub use docker::docker_version;
 pub use link::{Link, Links};
+pub use modal::stored_secrets as modal_secrets;
 pub use settings::{Settings, VENDOR_KEY_VARIABLES};

@@ -128,6 +128,8 @@ impl Finisher<'_> {
         let is_possible = (1..=LONGEST_LIFETIME).contains(&target.max_lifetime());
         require(is_possible, "max_lifetime_seconds", &format!("must be from 1 to {LONGEST_LIFETIME}"))?;
         require(target.container_cpu >= 0.0, "container_cpu", "must not be negative")?;
+        let is_image = |name: &String| !name.is_empty() && name.chars().all(|c| c.is_ascii_graphic());
+        require(target.modal_image.iter().all(is_image), "modal_image", "is not the name of an image")?;
         // Left blank, it would open everything.
         let written = hermes::find(self.root, path).and_then(|section| section.get("sandbox_allow"));
         require(!written.is_some_and(Node::is_blank), "sandbox_allow", "is empty; give it a list or leave it out")?;

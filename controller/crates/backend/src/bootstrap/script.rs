@@ -14,8 +14,12 @@ pub(super) fn locate(launch: &Launch, use_cache: bool) -> String {
         .filter(|_| use_cache)
         .filter_map(|name| Some(format!("{name}) build={};; ", Carried::for_architecture(name).ok()?.hash())))
         .collect();
+    let bridge = match launch.handover {
+        Some(path) => format!("[ -e {path} ] || ln -sf \"$worker\" {path}; exec \"$worker\" bridge --no-start"),
+        None => "exec \"$worker\" bridge".to_owned(),
+    };
     format!(
-        "choose_build() {{ case $machine in {builds}*) ;; esac; }}; bridge() {{ exec \"$worker\" bridge {}; }}; {}",
+        "choose_build() {{ case $machine in {builds}*) ;; esac; }}; bridge() {{ {bridge} {}; }}; {}",
         launch.arguments("$build").join(" "),
         one_line(include_str!("locate.sh"))
     )

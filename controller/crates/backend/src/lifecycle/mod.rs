@@ -12,10 +12,10 @@ mod vendor;
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use self::plan::SETTINGS_TAG;
-pub(crate) use self::plan::{Plan, STORE_TAG, TARGET_TAG, Tags, object_name};
+pub(crate) use self::plan::{Plan, SESSION_TAG, STORE_TAG, TARGET_TAG, Tags, object_name};
 pub(crate) use self::vendor::{Created, Machine, State, Vendor};
 use crate::link::Connection;
 use crate::{ByteStream, ConnectError, Dial};
@@ -23,6 +23,8 @@ use crate::{ByteStream, ConnectError, Dial};
 /// A machine that has not started after this long was left by a controller that died while making it.
 const ABANDONED_AFTER: Duration = Duration::from_secs(20);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// Whoever only looks has a result to report, and must not wait long on a machine that has gone silent.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// A step fails innocently when it meets a worker that is just leaving.
@@ -37,6 +39,14 @@ enum Step {
 
 /// Connects to the target's machine, and makes it first if the dial allows that.
 pub(crate) async fn connect<V: Vendor>(vendor: &V, dial: &Dial) -> Result<Box<dyn ByteStream>, ConnectError> {
+    if dial.provision {
+        return settle(vendor, dial).await;
+    }
+    let silent = |_| Err(ConnectError::Unavailable(format!("its {} does not answer", V::NOUN)));
+    timeout(LOOKUP_TIMEOUT, settle(vendor, dial)).await.unwrap_or_else(silent)
+}
+
+async fn settle<V: Vendor>(vendor: &V, dial: &Dial) -> Result<Box<dyn ByteStream>, ConnectError> {
     let (mut began, mut pause, mut failures) = (Instant::now(), FIRST_PAUSE, 0);
     while began.elapsed() < SETTLE_TIMEOUT {
         let found = find(vendor).await?;
@@ -75,7 +85,7 @@ pub(crate) async fn release(vendor: &impl Vendor, dial: &Dial) {
         vendor.remove(machine).await
     };
     if dial.owner.is_some()
-        && let Err(error) = removed.await
+        && let Err(error @ (ConnectError::Unavailable(_) | ConnectError::Refused(_))) = removed.await
     {
         dial.operator.progress(&format!("{error}; it will end by itself when it has been idle"));
     }

@@ -11,7 +11,7 @@ use crate::{Dial, Settings};
 pub(crate) const STORE_TAG: &str = "posel.store";
 pub(crate) const TARGET_TAG: &str = "posel.target";
 pub(super) const SETTINGS_TAG: &str = "posel.settings";
-const SESSION_TAG: &str = "posel.session";
+pub(crate) const SESSION_TAG: &str = "posel.session";
 
 pub(crate) type Tags = BTreeMap<String, String>;
 

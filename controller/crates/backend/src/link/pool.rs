@@ -125,6 +125,11 @@ impl Links {
         self.backends.of(&dial.settings).live(dial).await
     }
 
+    /// Ends the streams that would outlive this process. No link may be used afterwards.
+    pub async fn hang_up(&self) {
+        self.backends.modal.hang_up().await;
+    }
+
     /// Where the streams of joined machines are handed in.
     pub fn arrivals(&self) -> &Arrivals {
         &self.backends.joined

@@ -10,6 +10,7 @@ use super::ModalClientConfig;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TargetConfig {
+    /// How the target is reached.
     pub backend: BackendKind,
     /// Where sessions start, as a path on the target.
     #[serde(skip_serializing_if = "is_default")]
@@ -23,6 +24,7 @@ pub struct TargetConfig {
     /// Variables that every command gets.
     #[serde(skip_serializing_if = "is_default")]
     pub env_passthrough: Vec<String>,
+    /// For selectors such as `role=web`.
     #[serde(skip_serializing_if = "is_default")]
     pub labels: BTreeMap<String, String>,
     /// Makes the entry a pool of so many containers or sandboxes.
@@ -32,10 +34,13 @@ pub struct TargetConfig {
     /// What `ssh` would be given. Every SSH target of an inventory has it. What is unset below, ssh_config decides.
     #[serde(skip_serializing_if = "is_default")]
     pub ssh_host: Option<String>,
+    /// As `ssh -l`.
     #[serde(skip_serializing_if = "is_default")]
     pub ssh_user: Option<String>,
+    /// As `ssh -p`.
     #[serde(skip_serializing_if = "is_default")]
     pub ssh_port: Option<u16>,
+    /// As `ssh -i`.
     #[serde(skip_serializing_if = "is_default")]
     pub ssh_key: Option<PathBuf>,
     /// As `ssh -F`. Every SSH target of an inventory inherits the top-level key.
@@ -44,6 +49,7 @@ pub struct TargetConfig {
     /// As `ssh -o KEY=VALUE`, in order.
     #[serde(skip_serializing_if = "is_default")]
     pub ssh_options: Vec<(String, String)>,
+    /// The account's password, usually as `${NAME}`.
     #[serde(skip_serializing)]
     pub ssh_password: Option<Password>,
 
@@ -53,23 +59,31 @@ pub struct TargetConfig {
     /// An existing container to use, in place of one made from an image.
     #[serde(skip_serializing_if = "is_default")]
     pub docker_container: Option<String>,
+    /// As `docker run -u`.
     #[serde(skip_serializing_if = "is_default")]
     pub docker_user: Option<String>,
     /// As `docker run -v`.
     #[serde(skip_serializing_if = "is_default")]
     pub docker_volumes: Vec<String>,
+    /// Variables with their values.
     #[serde(skip_serializing_if = "is_default")]
     pub docker_env: BTreeMap<String, String>,
+    /// Variables and secrets that are passed in by name.
     #[serde(skip_serializing_if = "is_default")]
     pub docker_forward_env: Vec<String>,
+    /// Whether the container has a network.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub docker_network: bool,
+    /// Mounts the controller's directory at `/workspace`.
     #[serde(skip_serializing_if = "is_default")]
     pub docker_mount_cwd_to_workspace: bool,
+    /// Runs as the controller's user and group.
     #[serde(skip_serializing_if = "is_default")]
     pub docker_run_as_host_user: bool,
+    /// When off, each session has a container of its own.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub docker_persist_across_processes: bool,
+    /// Whether containers that a crash left are removed.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub docker_orphan_reaper: bool,
     /// Cores. For the three limits, 0 is no limit.
@@ -85,23 +99,25 @@ pub struct TargetConfig {
     #[serde(skip_serializing_if = "Clone::clone")]
     pub container_persistent: bool,
 
-    /// Read it through [`TargetConfig::max_lifetime`].
+    /// Seconds after which the vendor ends a sandbox, busy or not: 3600 on Modal and 2700 on Vercel unless set.
     #[serde(skip_serializing_if = "is_default")]
     pub max_lifetime_seconds: Option<u64>,
-    /// Read it through [`TargetConfig::network_policy`].
+    /// Whether a sandbox may make connections.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub sandbox_network: bool,
     /// The only domains, addresses and ranges that a sandbox may reach.
     #[serde(skip_serializing_if = "is_default")]
     pub sandbox_allow: Option<Vec<String>>,
-    /// Read it through [`TargetConfig::image`].
+    /// A public registry's image for a Modal sandbox.
     #[serde(skip_serializing_if = "is_default")]
     pub modal_image: Option<String>,
-    /// The app that holds the sandboxes.
+    /// The Modal app that holds the sandboxes: `posel` unless set.
     #[serde(skip_serializing_if = "is_default")]
     pub modal_app: Option<String>,
+    /// How Posel introduces itself to Modal.
     #[serde(skip_serializing_if = "is_default")]
     pub modal_client: ModalClientConfig,
+    /// An image in Vercel's registry.
     #[serde(skip_serializing_if = "is_default")]
     pub vercel_image: Option<String>,
     /// Vercel's older way to choose an image, such as `node24`.

@@ -16,6 +16,7 @@ const SYSTEM: &str = "/etc /usr /bin /sbin /lib /lib32 /lib64 /libx32 /boot /efi
     /System /Library /private/etc /private/var/db /swapfile /swap.img /vmlinuz /initrd.img /forcefsck /.autorelabel";
 /// Names of files and directories that hold credentials.
 const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker gcloud .netrc .pgpass .my.cnf .npmrc .pypirc .env .env.* \
+    .modal.toml com.vercel.cli \
     .git-credentials .vault-token .htpasswd .password-store .k5login .rhosts authorized_keys* id_rsa* id_ed25519* \
     id_ecdsa* *.pem *.key *.p12 *.pfx *.jks *.keytab kubeconfig credentials credentials.* secrets.y*ml *.tfstate";
 /// Files that hold a database or a disk.
