@@ -32,6 +32,7 @@ impl TryFrom<Vec<String>> for PrivateUrls {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BlocklistConfig {
+    /// Whether the list applies.
     pub enabled: bool,
     /// Each is blocked with its subdomains.
     pub domains: Vec<HostPattern>,

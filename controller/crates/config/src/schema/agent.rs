@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 pub struct AgentConfig {
     /// Model requests in one run.
     pub max_turns: u32,
+    /// Retries of a failed model request.
     pub api_max_retries: u32,
     /// The deny list. It wins over `toolsets`.
     pub disabled_toolsets: Vec<String>,
@@ -14,6 +15,7 @@ pub struct AgentConfig {
     pub max_repeated_failures: u32,
     /// Seconds that `clarify` waits for an attached operator. Zero means for ever.
     pub clarify_timeout: u64,
+    /// Passed to the model, such as `low` or `high`.
     pub reasoning_effort: Option<String>,
     /// Added to the system prompt.
     pub system_prompt: Option<String>,
@@ -37,12 +39,15 @@ impl Default for AgentConfig {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CompressionConfig {
+    /// Whether a long history is compacted.
     pub enabled: bool,
     /// The share of the context window at which compaction starts.
     pub threshold: f64,
     /// The share of that which is kept as it is.
     pub target_ratio: f64,
+    /// The operator's first messages, which are kept as far as they fit.
     pub protect_first_n: usize,
+    /// The latest messages, which are kept as far as they fit.
     pub protect_last_n: usize,
 }
 
@@ -56,8 +61,11 @@ impl Default for CompressionConfig {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ToolOutputConfig {
+    /// In all.
     pub max_bytes: usize,
+    /// Of a file.
     pub max_lines: usize,
+    /// Characters in one of those lines.
     pub max_line_length: usize,
 }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 pub struct CronConfig {
     /// Fetched for as long as `posel serve` is looking after the schedules, so that a monitor can miss it.
     pub heartbeat_url: Option<String>,
+    /// How often it is fetched.
     pub heartbeat_seconds: u64,
 }
 

@@ -6,11 +6,17 @@ use super::ModelConfig;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DelegationConfig {
+    /// The model's name.
     pub model: Option<String>,
+    /// As `model.provider`.
     pub provider: Option<String>,
+    /// As `model.base_url`.
     pub base_url: Option<String>,
+    /// As `model.api_key`.
     pub api_key: Option<String>,
+    /// As `model.api_mode`.
     pub api_mode: Option<String>,
+    /// In place of `agent.reasoning_effort`.
     pub reasoning_effort: Option<String>,
     /// Model requests of one sub-agent.
     pub max_iterations: u32,
@@ -18,8 +24,9 @@ pub struct DelegationConfig {
     pub max_concurrent_children: usize,
     /// At 1, sub-agents cannot delegate.
     pub max_spawn_depth: usize,
+    /// Whether sub-agents may delegate, as far as the depth allows.
     pub orchestrator_enabled: bool,
-    /// Zero means none.
+    /// How long one sub-agent may run. Zero means no limit.
     pub child_timeout_seconds: u64,
     /// Of one summary, as its parent first reads it. Zero means no limit of its own.
     pub max_summary_chars: usize,
@@ -60,6 +67,7 @@ impl DelegationConfig {
 pub struct CodeExecutionConfig {
     /// In seconds.
     pub timeout: u64,
+    /// Calls that the script may make.
     pub max_tool_calls: usize,
 }
 

@@ -22,9 +22,13 @@ pub struct TtsConfig {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MediaApiConfig {
+    /// The API's address, in place of OpenAI's.
     pub base_url: Option<String>,
+    /// Its key, usually as `${NAME}`.
     pub api_key: Option<String>,
+    /// The model's name.
     pub model: Option<String>,
+    /// For speech.
     pub voice: Option<String>,
 }
 

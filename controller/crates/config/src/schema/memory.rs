@@ -4,9 +4,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MemoryConfig {
+    /// Whether the agent has `memory`.
     pub memory_enabled: bool,
+    /// Whether it has `user`.
     pub user_profile_enabled: bool,
+    /// The size of `memory`, in characters.
     pub memory_char_limit: usize,
+    /// The size of `user`, in characters.
     pub user_char_limit: usize,
     /// An agent needs approval to change them.
     pub write_approval: bool,

@@ -29,6 +29,7 @@ pub use self::{
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Config {
+    /// The agent's model.
     pub model: ModelConfig,
     /// Named endpoints, for `model.provider`.
     pub providers: IndexMap<String, ModelConfig>,
@@ -54,7 +55,7 @@ pub struct Config {
     /// As `ssh -F`.
     pub ssh_config: Option<PathBuf>,
     pub fleet: FleetConfig,
-    /// Read it through [`Config::allowed_toolsets`].
+    /// The allow list of toolsets. Without it, the default ones are on.
     pub toolsets: Option<Vec<String>>,
     pub platform_toolsets: PlatformToolsets,
     /// A name for a list of tools and toolsets.
@@ -67,7 +68,7 @@ pub struct Config {
     pub browser: BrowserConfig,
     pub memory: MemoryConfig,
     pub cron: CronConfig,
-    /// Read it through [`Config::timezone`].
+    /// The zone of new schedules, such as `Europe/Prague`, in place of the controller's.
     pub timezone: Option<String>,
     pub approvals: ApprovalsConfig,
     /// Commands that were approved for always.

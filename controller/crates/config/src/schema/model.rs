@@ -11,12 +11,15 @@ pub struct ModelConfig {
     pub default: Option<String>,
     /// A built-in provider, a key of `providers`, `custom` or `auto`.
     pub provider: Option<String>,
+    /// The API's address, such as `http://localhost:11434/v1`.
     pub base_url: Option<String>,
+    /// The key, usually as `${NAME}`.
     pub api_key: Option<String>,
     /// The variable that holds the key.
     pub key_env: Option<String>,
     /// The wire protocol, such as `chat_completions` or `anthropic_messages`.
     pub api_mode: Option<String>,
+    /// The model's window in tokens, in place of what its name implies.
     pub context_length: Option<u64>,
     /// The most tokens in one reply.
     pub max_tokens: Option<u64>,
@@ -24,6 +27,7 @@ pub struct ModelConfig {
     pub request_timeout_seconds: Option<f64>,
     /// Seconds that a stream may stay silent.
     pub stale_timeout_seconds: Option<f64>,
+    /// Headers added to every request.
     pub extra_headers: IndexMap<String, String>,
     /// Fields added to every request.
     pub extra_body: serde_json::Map<String, serde_json::Value>,

@@ -5,6 +5,7 @@ use super::{BlocklistConfig, PrivateUrls};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ApprovalsConfig {
+    /// `off` asks nothing, and denials still apply.
     pub mode: ApprovalMode,
     /// Seconds that a question waits for an attached operator. Silence is a no.
     pub timeout: u64,
@@ -33,6 +34,7 @@ pub enum ApprovalMode {
 /// Applies to a call that fits all the conditions given.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RuleConfig {
+    /// What happens to the call. It must be given.
     pub action: RuleAction,
     /// A glob of tool names.
     pub tool: Option<String>,

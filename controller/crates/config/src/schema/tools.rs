@@ -7,6 +7,7 @@ use super::Switch;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PlatformToolsets {
+    /// The same as `toolsets`, and wins over it.
     pub cli: Option<Vec<String>>,
 }
 
@@ -24,13 +25,17 @@ pub struct ToolsConfig {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ToolSearchConfig {
+    /// Whether tools are found by search, and not all sent to the model.
     pub enabled: Switch,
     /// With `auto`, search starts above this many tools.
     pub threshold: usize,
+    /// Whether an embedding model ranks too.
     pub semantic: bool,
     /// A folder that holds the embedding model, in place of a download.
     pub model_dir: Option<PathBuf>,
+    /// Tools that one search gives.
     pub search_default_limit: usize,
+    /// The most that the model may ask for.
     pub max_search_limit: usize,
 }
 
