@@ -7,9 +7,11 @@ mod completions;
 mod config;
 mod cp;
 mod cron;
+mod doctor;
 mod exec;
 mod jobs;
 mod login;
+mod man;
 mod mcp;
 mod memory;
 mod profile;
@@ -68,8 +70,12 @@ pub enum Command {
     Audit(audit::Args),
     /// Use a team's controller from this profile
     Login(login::Args),
+    /// Check the configuration and all that it names, and say how to fix what fails
+    Doctor(doctor::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
+    /// Write the man pages into a directory
+    Man(man::Args),
 }
 
 impl Command {
@@ -95,7 +101,9 @@ impl Command {
             Self::Token(args) => args.run(context).await,
             Self::Audit(args) => args.run(context).await,
             Self::Login(args) => args.run(context).await,
+            Self::Doctor(args) => args.run(context).await,
             Self::Completions(args) => args.run(),
+            Self::Man(args) => args.run(),
         }
     }
 }

@@ -143,7 +143,7 @@ impl Inventory {
         }
     }
 
-    pub(crate) fn is_configured(&self) -> bool {
+    pub fn is_configured(&self) -> bool {
         self.files.has_sources || self.members().next().is_some()
     }
 

@@ -9,8 +9,8 @@ mod seats;
 use posel_browser::Observation;
 use serde_json::json;
 
-pub use self::seats::Browsers;
 use self::seats::Turn;
+pub use self::seats::{Browsers, source};
 use super::{ToolError, ToolOutput};
 use crate::{door::Call, session::Session, snapshot::Snapshot};
 

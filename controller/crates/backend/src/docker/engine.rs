@@ -26,6 +26,11 @@ pub(super) async fn connect() -> Result<Docker, ConnectError> {
     answer.unwrap_or(Err(Error::RequestTimeoutError)).map_err(failed(&action))
 }
 
+pub async fn docker_version() -> Result<String, ConnectError> {
+    let about = connect().await?.version().await.map_err(failed("ask the Docker engine for its version"))?;
+    Ok(about.version.unwrap_or_default())
+}
+
 /// What the engine answers is a refusal; anything else is a fault on the way to it.
 pub(super) fn failed(action: &str) -> impl Fn(Error) -> ConnectError {
     move |error| match error {
