@@ -15,8 +15,8 @@ use sha2::{Digest, Sha256};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const PREBUILT_PREFIX: &str = "posel-worker-linux-";
-/// The worker is started once for every command, and a fixed address spares it the relocations each time.
-const RUSTFLAGS: [&str; 2] = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
+/// One a line, for `deploy/release` too. A fixed address spares the worker its relocations at every start.
+const RUSTFLAGS: &str = include_str!("../../../worker/rustflags");
 
 struct Worker {
     architecture: String,
@@ -84,7 +84,7 @@ fn build(out: &Path) -> Result<PathBuf> {
         .arg(&directory)
         .env("CARGO_BUILD_BUILD_DIR", &directory)
         // This overrides every other source of flags: a `target-cpu=native` must not reach other machines.
-        .env("CARGO_ENCODED_RUSTFLAGS", RUSTFLAGS.join("\x1f"))
+        .env("CARGO_ENCODED_RUSTFLAGS", RUSTFLAGS.trim().replace('\n', "\x1f"))
         .env("RUSTC_WRAPPER", "")
         .env("RUSTC_WORKSPACE_WRAPPER", "")
         .stdout(std::io::stderr());
