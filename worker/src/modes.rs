@@ -17,8 +17,8 @@ pub const NO_EDITOR: &str = "--no-editor";
 pub const PACK: &str = "pack";
 pub const UNPACK: &str = "unpack";
 
-const USAGE: &str =
-    "usage: posel-worker bridge|start|serve --identity HEX --build HASH [--idle SECONDS] [--lease] [--no-start]";
+const USAGE: &str = "usage: posel-worker bridge|start|serve|expose PORT|admit DIGEST --identity HEX --build HASH \
+     [--idle SECONDS] [--lease] [--no-start]";
 
 /// Runs `posel-worker`.
 pub fn main() -> ExitCode {
@@ -48,6 +48,11 @@ fn run(arguments: &[OsString]) -> io::Result<()> {
         ("bridge", flags) => daemon::bridge(&options(flags)?),
         ("start", flags) => daemon::start(&options(flags)?),
         ("serve", flags) => daemon::serve(options(flags)?),
+        ("expose", [port, flags @ ..]) => {
+            let port = port.to_string_lossy().parse().map_err(|_| io::Error::other("expose takes a port"))?;
+            daemon::expose(port, options(flags)?)
+        }
+        ("admit", [digest, flags @ ..]) => daemon::admit(&digest.to_string_lossy(), options(flags)?),
         (DETACHED, flags) => daemon::serve_detached(options(flags)?),
         _ => Err(io::Error::other(USAGE)),
     }

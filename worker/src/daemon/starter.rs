@@ -60,7 +60,7 @@ fn copy(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
     }
 }
 
-fn reach(options: &Options) -> io::Result<(String, UnixStream)> {
+pub(super) fn reach(options: &Options) -> io::Result<(String, UnixStream)> {
     let addresses = Addresses::of(&options.identity);
     let began = Instant::now();
     loop {
