@@ -12,6 +12,7 @@ macro_rules! conformance {
             $crate::conformance!(@test $body, local, Some($crate::Rig::new()));
             $crate::conformance!(@test $body, ssh, $crate::SshLab::default_target());
             $crate::conformance!(@test $body, docker, $crate::docker::default_target());
+            $crate::conformance!(@test $body, modal, $crate::cloud::default_target($crate::cloud::modal::start));
             $crate::conformance!(@test $body, joined, $crate::Hub::default_target());
         }
     )+};

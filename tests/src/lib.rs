@@ -6,6 +6,7 @@
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod binary;
+pub mod cloud;
 mod conformance;
 pub mod docker;
 mod joined;
