@@ -15,6 +15,17 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# unpack_program PACKAGE PROGRAM: puts one program of a package on the PATH, without its service and dependencies.
+unpack_program() {
+  local tools=$target/tools
+  PATH=$PATH:$tools
+  ! command -v "$2" >/dev/null || return 0
+  mkdir -p "$tools"
+  (cd "$tools" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1")
+  dpkg-deb --fsys-tarfile "$tools/$1"_*.deb | tar -x -C "$tools" --strip-components 3 "./usr/bin/$2"
+  rm "$tools/$1"_*.deb
+}
+
 # install_python NAME REQUIREMENT...: sets $venv to an environment that has them.
 install_python() {
   venv=$target/python/$1

@@ -1,7 +1,9 @@
 //! Reaching a controller: the one that is named or logged in to, else the profile's `posel serve`, else one in this process.
 
 mod daemon;
+mod persist;
 pub mod remote;
+mod route;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +11,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use hyper_util::rt::TokioIo;
 use posel_config::{Profile, ShortPath};
-use posel_controller::Controller;
+use posel_controller::{Controller, DatabaseUrl};
 use posel_proto::controller_client::ControllerClient;
 use posel_proto::{Caller, MAX_MESSAGE_BYTES, WINDOW_BYTES};
 use tokio::net::UnixStream;
@@ -20,6 +22,7 @@ use tonic::transport::{Channel, Endpoint};
 use tower::util::BoxCloneSyncService;
 use tower::{Service, ServiceExt};
 
+pub use self::persist::{FAILOVER, PAUSE, persist};
 use self::remote::Remote;
 use crate::error::{Error, Result, root_cause};
 use crate::keyboard;
@@ -35,7 +38,7 @@ pub struct Options {
     /// The profile to use, in place of the default one
     #[arg(short, long, global = true, env = "POSEL_PROFILE", value_name = "NAME")]
     pub profile: Option<String>,
-    /// The controller to use, as https://HOST:PORT or unix:PATH [default: the one logged in to, else the profile's `posel serve`, else a built-in one]
+    /// The controller to use, as https://HOST:PORT or unix:PATH, or several of a cluster with commas [default: the one logged in to, else the profile's `posel serve`, else a built-in one]
     #[arg(long, global = true, env = "POSEL_CONTROLLER", value_name = "URL")]
     pub controller: Option<String>,
     /// An Ansible inventory, or hosts with commas (`web1,web2,`), in place of the profile's; repeatable
@@ -75,10 +78,17 @@ impl Context {
 
     /// The controller inside this process.
     pub async fn own_controller(&self) -> Result<&Controller> {
+        self.own_controller_on(None).await
+    }
+
+    /// The same, on a cluster's database if one is given.
+    pub async fn own_controller_on(&self, database: Option<&DatabaseUrl>) -> Result<&Controller> {
         let open = || async {
-            let controller = Controller::open(self.profile()?)
-                .await
-                .map_err(|error| if error.is_usage() { Error::usage(error) } else { Error::failed(error) })?;
+            let opened = match database {
+                Some(url) => Controller::open_shared(self.profile()?, url).await,
+                None => Controller::open(self.profile()?).await,
+            };
+            let controller = opened?;
             controller.notices().iter().for_each(|notice| screen::warning(notice));
             Ok(controller)
         };
@@ -95,6 +105,7 @@ impl Context {
             directory: if here { current_directory() } else { String::new() },
             environment: std::env::vars_os().filter(|_| here).map(entry).collect(),
             interactive: keyboard::is_attended(),
+            request: if here { String::new() } else { crate::session::new_key() },
             inventory: self.options.inventory.iter().map(|source| absolute_if_path(source)).collect(),
         }
     }
@@ -167,6 +178,10 @@ where
     S::Error: Into<StdError>,
     S::Future: Send + 'static,
 {
+    let service = service.map_request(|mut request: http::Request<Body>| {
+        posel_telemetry::inject(request.headers_mut());
+        request
+    });
     let transport = Transport::new(service.map_err(|error| tonic::Status::from_error(error.into())));
     ControllerClient::new(transport).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }

@@ -4,15 +4,18 @@ mod chat;
 mod client;
 mod commands;
 mod error;
+#[cfg(test)]
+mod examples;
 mod keyboard;
 mod prompt;
 mod render;
 mod session;
 mod stdin;
+mod telemetry;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::client::Context;
 use crate::error::{Error, Result};
@@ -43,24 +46,31 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == posel_web::pdf::ARGUMENT) {
-        return posel_web::pdf::serve();
+    match std::env::args_os().nth(1).as_ref().and_then(|first| first.to_str()) {
+        Some(posel_web::pdf::ARGUMENT) => return posel_web::pdf::serve(),
+        Some(posel_controller::keeper::ARGUMENT) => return posel_controller::keeper::serve(),
+        _ => {}
     }
-    ExitCode::from(run(Cli::parse()).unwrap_or_else(|error| {
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let status = run(cli, matches.subcommand_name().unwrap_or("chat")).unwrap_or_else(|error| {
         if !matches!(error, Error::OutputClosed) {
             render::screen::error(&error.to_string());
         }
         error.exit_status()
-    }))
+    });
+    telemetry::finish(status);
+    ExitCode::from(status)
 }
 
-fn run(cli: Cli) -> Result<u8> {
+fn run(cli: Cli, name: &str) -> Result<u8> {
     let command = match cli.command {
         None => commands::Command::Chat(commands::chat::Args { settings: cli.chat }),
         Some(command) if cli.chat == Default::default() => command,
         // Ignoring `--on` or `--read-only` would be dangerous.
         Some(_) => return Err(Error::usage("a command's options go after its name, as in `posel run --on web TASK`")),
     };
+    telemetry::start(&command, name)?;
     // Commands render on this thread, and block while a reader is slow. An embedded controller and the
     // signal handlers go on meanwhile, on the runtime's own threads.
     let mut runtime = tokio::runtime::Builder::new_multi_thread();

@@ -11,7 +11,7 @@ use posel_inventory::Inventory;
 use posel_mcp::Servers;
 use posel_model::Model;
 
-use crate::{RequestError, guard, journal::Setup, tools::excerpt};
+use crate::{RequestError, database::SharedKeys, guard, journal::Setup, tools::excerpt};
 
 const TITLE_BYTES: usize = 200;
 /// Callers choose the names, so there could be any number.
@@ -33,9 +33,14 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Those of the `earlier` MCP servers whose settings are the same go on running.
-    pub fn load(profile: &Profile, earlier: &Servers) -> Result<Self, RequestError> {
+    pub fn load(profile: &Profile, earlier: &Servers, shared: Option<&SharedKeys>) -> Result<Self, RequestError> {
         let loaded = Config::load(profile)?;
-        let masker = Arc::new(guard::masker(profile, &loaded));
+        let masker = Arc::new(match shared {
+            Some(keys) => keys.equip(guard::masker(profile, &loaded)),
+            None => guard::masker(profile, &loaded),
+        });
+        let for_telemetry = masker.clone();
+        posel_telemetry::mask_with(move |text| for_telemetry.mask(text).into_owned());
         let mcp = earlier.reconfigured(profile, &loaded.config, &masker);
         Ok(Self { masker, mcp, loaded, inventory: OnceLock::new(), models: Mutex::default() })
     }

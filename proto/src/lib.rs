@@ -10,6 +10,9 @@ pub mod text;
 
 pub use generated::*;
 
+/// The `.proto` files as an encoded `FileDescriptorSet`, for server reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!("descriptors.bin");
+
 /// Workers and controllers of one major version understand each other.
 pub const PROTOCOL_MAJOR: u32 = 1;
 

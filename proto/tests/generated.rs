@@ -6,19 +6,23 @@ fn generated_code_is_fresh() -> Result<(), Box<dyn Error>> {
     let mut files =
         fs::read_dir(root.join("posel/v1"))?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.sort();
+    let descriptors = protox::compile(files, [root])?;
+    let encoded = prost::Message::encode_to_vec(&descriptors);
     let out = tempfile::tempdir()?;
     tonic_prost_build::configure()
         .build_transport(false)
         .bytes(".")
         .btree_map(".")
         .out_dir(out.path())
-        .compile_fds(protox::compile(files, [root])?)?;
+        .compile_fds(descriptors)?;
 
-    let fresh = fs::read_to_string(out.path().join("posel.v1.rs"))?;
-    let committed = root.join("src/generated.rs");
-    if fs::read_to_string(&committed)? != fresh {
-        fs::write(&committed, fresh)?;
-        return Err("src/generated.rs was stale and has been written again: commit it".into());
+    let mut stale = Vec::new();
+    for (name, fresh) in [("generated.rs", fs::read(out.path().join("posel.v1.rs"))?), ("descriptors.bin", encoded)] {
+        let committed = root.join("src").join(name);
+        if fs::read(&committed)? != fresh {
+            fs::write(&committed, fresh)?;
+            stale.push(name);
+        }
     }
-    Ok(())
+    if stale.is_empty() { Ok(()) } else { Err(format!("{stale:?} in src were stale and have been written again").into()) }
 }

@@ -6,7 +6,10 @@ use posel_pki::{Address, Protocol, Token};
 use posel_tests::{
     Hub, Launch, Output, Rig, SshLab, Step, Value, assert_contains, eventually, eventually_some, json, repository,
 };
-use tonic::{Code, transport::Endpoint};
+use tonic::{
+    Code,
+    transport::{Channel, Endpoint},
+};
 
 use crate::subagents;
 
@@ -49,17 +52,20 @@ fn fleet() -> Rig {
     rig
 }
 
-/// The status of an empty request, which every message type can decode.
-async fn status_of(url: &str, method: &str, pinned: &str, token: Option<&str>) -> Code {
+/// The token only names the authority: it is not sent.
+pub async fn channel_to(url: &str, pinned: &str) -> Channel {
     let address: Address = url.parse().unwrap();
     let tls = Arc::new(posel_pki::client_config(pinned.parse::<Token>().unwrap().pin(), Protocol::Grpc).unwrap());
     let connector = tower::service_fn(move |_| {
         let (address, tls) = (address.clone(), tls.clone());
         async move { address.connect(tls).await.map(hyper_util::rt::TokioIo::new) }
     });
-    let mut client = tonic::client::Grpc::new(
-        Endpoint::from_static("http://posel").connect_with_connector(connector).await.unwrap(),
-    );
+    Endpoint::from_static("http://posel").connect_with_connector(connector).await.unwrap()
+}
+
+/// The status of an empty request, which every message type can decode.
+async fn status_of(url: &str, method: &str, pinned: &str, token: Option<&str>) -> Code {
+    let mut client = tonic::client::Grpc::new(channel_to(url, pinned).await);
     let mut request = tonic::Request::new(());
     if let Some(token) = token {
         request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());

@@ -7,6 +7,7 @@ use crate::error::{Error, Result, SUCCESS};
 use crate::render::table::{Format, Table};
 use crate::render::{screen, text};
 use crate::session::signals::Interrupts;
+use crate::telemetry::LogOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,7 +26,7 @@ pub struct Args {
 enum Verb {
     /// Make this machine a target of a controller, for as long as this command runs
     Join {
-        /// The address of `posel serve --listen`, as https://HOST:PORT
+        /// The address of `posel serve --listen`, as https://HOST:PORT, or those of a cluster with commas
         url: String,
         /// From `posel token create --worker`; needed only the first time
         #[arg(long, env = JOIN_TOKEN_VARIABLE, hide_env_values = true)]
@@ -36,6 +37,8 @@ enum Verb {
         /// A label that the token allows; repeatable
         #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
         labels: Vec<(String, String)>,
+        #[command(flatten)]
+        log: LogOptions,
     },
     /// List the machines that have joined
     #[command(visible_alias = "ls")]
@@ -48,9 +51,14 @@ enum Verb {
 }
 
 impl Args {
+    /// Set for the verb that runs as a service.
+    pub fn log(&self) -> Option<&LogOptions> {
+        if let Verb::Join { log, .. } = &self.verb { Some(log) } else { None }
+    }
+
     pub async fn run(self, context: &Context) -> Result<u8> {
         match self.verb {
-            Verb::Join { url, token, name, labels } => {
+            Verb::Join { url, token, name, labels, log: _ } => {
                 join(context, JoinOptions { address: url, token, name, labels: labels.into_iter().collect() }).await?;
             }
             Verb::List { format } => {
@@ -68,9 +76,8 @@ impl Args {
 
 async fn join(context: &Context, options: JoinOptions) -> Result<()> {
     let (profile, mut interrupts) = (context.profile()?, Interrupts::listen()?);
-    let report = |state: &str| screen::note(&format!("posel: {}", text::one_line(state)));
     tokio::select! {
-        Err(error) = posel_controller::join(&profile, options, report) => Err(match error {
+        Err(error) = posel_controller::join(&profile, options) => Err(match error {
             JoinError::Usage(_) => Error::usage(error),
             _ => Error::failed(error),
         }),

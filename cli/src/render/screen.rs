@@ -111,10 +111,16 @@ pub fn progress(message: &str) {
 }
 
 pub fn warning(message: &str) {
+    if posel_telemetry::logs_are_json() {
+        return tracing::warn!("{message}");
+    }
     note(&format!("{} {}", paint(WARNING, "posel:"), text::visible(message.trim_end())));
 }
 
 pub fn error(message: &str) {
+    if posel_telemetry::logs_are_json() {
+        return tracing::error!("{message}");
+    }
     note(&format!("{} {}", paint(BAD.bold(), "posel:"), text::clean(message.trim_end())));
 }
 

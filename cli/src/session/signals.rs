@@ -3,12 +3,11 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use posel_proto::CancelRequest;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::client::Client;
+use super::Handle;
 use crate::error::{Error, Result, signal_status};
 use crate::keyboard;
 
@@ -52,6 +51,7 @@ pub fn exit_on_next() -> Result<()> {
 
 fn exit(status: u8) {
     keyboard::restore();
+    crate::telemetry::finish(status);
     std::process::exit(status.into());
 }
 
@@ -73,7 +73,7 @@ pub struct Cancellation {
 }
 
 impl Cancellation {
-    pub fn spawn(client: Client, session: String, mut interrupts: Interrupts, mut early: Option<SignalKind>) -> Self {
+    pub fn spawn(session: Handle, mut interrupts: Interrupts, mut early: Option<SignalKind>) -> Self {
         let first_signal = Arc::new(OnceLock::new());
         let (tell, notes) = mpsc::unbounded_channel();
         let seen = first_signal.clone();
@@ -90,9 +90,7 @@ impl Cancellation {
                     break status;
                 }
                 let gently = is_ctrl_c && cancels.is_empty();
-                let (mut client, request) = (client.clone(), CancelRequest { session: session.clone(), gently });
-                // The stream tells how it went.
-                cancels.spawn(async move { drop(client.cancel(request).await) });
+                cancels.spawn(session.clone().cancel(gently));
                 let _ = tell.send(if gently {
                     "Stopping. Press Ctrl-C again to kill whatever still runs."
                 } else {

@@ -47,6 +47,10 @@ impl Agent {
         self.model.name()
     }
 
+    pub fn described(&self) -> posel_telemetry::Model<'_> {
+        self.model.described()
+    }
+
     pub async fn run(mut self, session: &Arc<Session>) -> Result<Ending, JournalError> {
         self.model.notices.iter().for_each(|notice| session.progress(notice));
         let watches: Vec<_> = session.journal.view().watches.values().cloned().collect();

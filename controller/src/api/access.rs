@@ -2,6 +2,7 @@
 
 use posel_pki::Token;
 use posel_store::{SessionRow, TokenRow};
+use serde::{Deserialize, Serialize};
 use tonic::{Status, body::Body, codegen::http};
 use tower::ServiceExt;
 
@@ -20,22 +21,29 @@ fn least_role(method: &str) -> Option<Role> {
         "CreateToken" | "ListTokens" | "RevokeToken" | "CreateJoinToken" | "RevokeWorker" | "SwitchTools" => {
             Role::Admin
         }
-        "OpenHosted" | "HostedTools" | "CallHosted" => Role::Operator,
+        "OpenHosted" | "HostedTools" | "CallHosted" | "Confirm" => Role::Operator,
         // They show how the servers are started.
-        "ListMcpServers" | "TestMcpServers" => Role::Admin,
+        "ListMcpServers" | "TestMcpServers" | "Diagnose" => Role::Admin,
         "SearchSessions" | "ReadSessionFile" | "ListMemory" | "ListCronJobs" | "ListCronRuns" => Role::Viewer,
         "ChangeMemory" | "CreateCronJob" | "ChangeCronJob" | "RunCronJob" => Role::Operator,
         _ => return None,
     })
 }
 
+pub fn is_method(name: &str) -> bool {
+    least_role(name).is_some()
+}
+
 /// Whoever makes a request.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Principal {
     pub name: String,
     pub grant: Grant,
     /// When its token was made and when it expires. The profile's owner, on this machine, has none.
     pub token: Option<(i64, i64)>,
+    /// Another controller has passed the request on.
+    #[serde(skip)]
+    pub forwarded: bool,
 }
 
 impl Principal {
@@ -45,13 +53,13 @@ impl Principal {
         // Notes and jobs go by this name, so it must be the same where nothing has set those.
         let name = name.or_else(|| uzers::get_current_username()?.into_string().ok());
         let name = name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-        Self { name, grant: Grant::admin(), token: None }
+        Self { name, grant: Grant::admin(), token: None, forwarded: false }
     }
 
     /// A body that cannot be read grants the least.
     pub fn of(row: TokenRow) -> Self {
         let grant = Grant { issued_ms: Some(row.created_ms), ..serde_json::from_str(&row.body).unwrap_or_default() };
-        Self { name: row.name, grant, token: Some((row.created_ms, row.expires_ms)) }
+        Self { name: row.name, grant, token: Some((row.created_ms, row.expires_ms)), forwarded: false }
     }
 
     /// Whether the sessions and jobs of `user` are open to it.

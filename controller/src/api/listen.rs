@@ -1,4 +1,4 @@
-//! `posel serve --listen`: one TLS port for gRPC clients and for the streams of joined machines.
+//! `posel serve --listen`: one TLS port for gRPC clients, other controllers and the streams of joined machines.
 
 use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -13,7 +13,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{body::Body, codegen::http, server::NamedService};
 use tower::ServiceExt;
 
-use super::{ServeError, access, serve::server, workers};
+use super::{ServeError, access, front::Front, peers, serve::server, workers};
 use crate::{Controller, fleet, join::Roster};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -22,14 +22,22 @@ const PING_INTERVAL: Duration = Duration::from_secs(20);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const EXPECTED_MACHINES: usize = 10_000;
 
-type Clients = mpsc::UnboundedSender<io::Result<TlsStream<TcpStream>>>;
+type Connections = mpsc::UnboundedSender<io::Result<TlsStream<TcpStream>>>;
+
+/// The gRPC servers behind the port.
+#[derive(Clone)]
+struct Servers {
+    /// None on a port that is open only for the cluster's sake.
+    clients: Option<Connections>,
+    peers: Connections,
+}
 
 pub(super) struct Listener {
     pub address: SocketAddr,
     controller: Controller,
     socket: TcpListener,
     tls: TlsAcceptor,
-    authority: Arc<Authority>,
+    pub authority: Arc<Authority>,
 }
 
 impl Listener {
@@ -51,7 +59,7 @@ impl Listener {
         Ok(Self { address, controller, socket, tls, authority })
     }
 
-    pub async fn serve(self) -> Result<(), tonic::transport::Error> {
+    pub async fn serve(self, front: &Front, is_public: bool) -> Result<(), tonic::transport::Error> {
         let enrolment = workers::enrolment(&self.controller, self.authority.clone());
         let controller = self.controller.clone();
         let route = tower::service_fn(move |request: http::Request<Body>| {
@@ -64,19 +72,26 @@ impl Listener {
             }
         });
         let (clients, incoming) = mpsc::unbounded_channel();
-        let grpc = server().http2_keepalive_interval(Some(PING_INTERVAL));
+        let (peers, incoming_peers) = mpsc::unbounded_channel();
+        let controller = self.controller.clone();
+        let route_peer = tower::service_fn(move |request| peers::serve(controller.clone(), request));
+        let grpc = || server().http2_keepalive_interval(Some(PING_INTERVAL));
+        // A peer's connection carries many clients, and one that is held back must not hold up the rest.
+        let peer_grpc = grpc().initial_connection_window_size(i32::MAX.cast_unsigned());
+        let servers = Servers { clients: is_public.then(|| clients.clone()), peers };
         tokio::select! {
-            result = grpc.serve_with_incoming(route, UnboundedReceiverStream::new(incoming)) => result,
-            never = self.accept(clients) => match never {},
+            result = peer_grpc.serve_with_incoming(front.of(route_peer), UnboundedReceiverStream::new(incoming_peers)) => result,
+            result = grpc().serve_with_incoming(front.of(route), UnboundedReceiverStream::new(incoming)) => result,
+            never = self.accept(servers) => match never {},
         }
     }
 
-    async fn accept(&self, clients: Clients) -> Infallible {
+    async fn accept(&self, servers: Servers) -> Infallible {
         let mut connections = JoinSet::new();
         loop {
             match self.socket.accept().await {
                 Ok((stream, _)) => {
-                    connections.spawn(sort(self.controller.clone(), self.tls.clone(), stream, clients.clone()));
+                    connections.spawn(sort(self.controller.clone(), self.tls.clone(), stream, servers.clone()));
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             }
@@ -85,11 +100,16 @@ impl Listener {
     }
 }
 
-/// Gives a connection to the gRPC server or to the roster. One that fails is only dropped: anybody can make those.
-async fn sort(controller: Controller, tls: TlsAcceptor, stream: TcpStream, clients: Clients) -> Option<()> {
+/// Gives a connection to a gRPC server or to the roster. One that fails is only dropped: anybody can make those.
+async fn sort(controller: Controller, tls: TlsAcceptor, stream: TcpStream, servers: Servers) -> Option<()> {
     stream.set_nodelay(true).ok()?;
     let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?;
     let (_, session) = stream.get_ref();
+    if session.alpn_protocol() == Some(Protocol::PEER) {
+        let is_peer = controller.is_clustered() && posel_pki::is_controller(session.peer_certificates()?.first()?);
+        return servers.peers.send(Ok(is_peer.then_some(stream)?)).ok();
+    }
+    let clients = servers.clients?;
     if session.alpn_protocol() != Some(Protocol::LINK) {
         return clients.send(Ok(stream)).ok();
     }

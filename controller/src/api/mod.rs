@@ -4,13 +4,18 @@ mod access;
 mod audit;
 mod chat;
 mod cron;
+mod doctor;
 mod events;
+mod front;
 mod hosted;
 mod jobs;
 mod listen;
 mod listings;
 mod mcp;
+mod peers;
 mod recall;
+mod rejoin;
+mod route;
 mod serve;
 mod sessions;
 mod start;
@@ -80,6 +85,7 @@ impl proto::controller_server::Controller for Api {
     type ExecStream = Stream<proto::Event>;
     type CallToolStream = Stream<proto::Event>;
     type AttachStream = Stream<proto::Event>;
+    type DiagnoseStream = Stream<proto::Finding>;
     type ReadAuditStream = Stream<proto::AuditRecord>;
     type SearchToolsStream = Stream<proto::SearchToolsEvent>;
     type RunCronJobStream = Stream<proto::CronRun>;
@@ -88,6 +94,10 @@ impl proto::controller_server::Controller for Api {
 
     async fn run(&self, request: Request<proto::RunRequest>) -> Reply<Self::RunStream> {
         self.handle(request, start::run).await
+    }
+
+    async fn diagnose(&self, request: Request<proto::DiagnoseRequest>) -> Reply<Self::DiagnoseStream> {
+        self.handle(request, doctor::diagnose).await
     }
 
     async fn check_run(&self, request: Request<proto::RunRequest>) -> Reply<proto::CheckRunResponse> {
@@ -120,6 +130,10 @@ impl proto::controller_server::Controller for Api {
 
     async fn send_input(&self, request: Request<Streaming<proto::SessionInput>>) -> Reply<proto::Done> {
         self.handle(request, sessions::send_input).await
+    }
+
+    async fn confirm(&self, request: Request<Streaming<proto::Receipt>>) -> Reply<proto::Done> {
+        self.handle(request, sessions::confirm).await
     }
 
     async fn attach(&self, request: Request<proto::AttachRequest>) -> Reply<Self::AttachStream> {

@@ -100,6 +100,13 @@ impl Run {
         self.delivery = wanted.then_some(Delivery::Pending { tries: 0, due_ms: now_ms });
     }
 
+    /// For an end that has been stored.
+    pub(super) fn count_end(&self) {
+        let outcome = self.status.as_str();
+        posel_telemetry::count(posel_telemetry::Counter::CronRun { outcome });
+        tracing::info!(job = self.job, run = self.number, outcome, "a scheduled run has ended");
+    }
+
     /// Says no if somebody else has changed it since it was read, or it is gone.
     pub(super) async fn write(&mut self, store: &Store) -> Result<bool, RequestError> {
         let written = store.write_cron_run(&self.row()).await?;

@@ -42,6 +42,7 @@ pub async fn attend(controller: Controller, job: Job, run: Run) -> Result<Run, R
     run.delivery = run.delivery.filter(|_| status.is_failure() || !verdict.silent);
     run.output = verdict.output;
     if run.write(&controller.store).await? {
+        run.count_end();
         webhook::deliver(&controller, &job, &mut run).await?;
     }
     Ok(run)

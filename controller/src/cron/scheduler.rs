@@ -1,4 +1,5 @@
 //! The loop that `posel serve` runs: once a second it claims the slots that have come and moves open runs on.
+//! In a cluster, only the leader does.
 
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
@@ -13,13 +14,13 @@ use crate::{Controller, RequestError, journal::now_ms};
 
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// `report` is told of each new kind of trouble.
-pub async fn keep_schedules(controller: &Controller, report: &impl Fn(&str)) -> Infallible {
+pub async fn keep_schedules(controller: &Controller) -> Infallible {
     let (ticked, ticks) = watch::channel(());
     let ticking = async {
-        let mut trouble = Trouble::new("scheduled jobs", report);
+        let mut trouble = Trouble::new("scheduled jobs");
         loop {
-            if trouble.note(tick(controller, now_ms()).await.map_err(|error| error.to_string())) {
+            let leads = controller.cluster().is_none_or(|cluster| cluster.leads());
+            if leads && trouble.note(tick(controller, now_ms()).await.map_err(|error| error.to_string())) {
                 ticked.send_replace(());
             }
             tokio::time::sleep(Duration::from_millis(1000 - now_ms().unsigned_abs() % 1000)).await;
@@ -27,7 +28,7 @@ pub async fn keep_schedules(controller: &Controller, report: &impl Fn(&str)) -> 
     };
     tokio::select! {
         never = ticking => never,
-        never = heartbeat(controller, ticks, Trouble::new("cron.heartbeat_url", report)) => never,
+        never = heartbeat(controller, ticks, Trouble::new("cron.heartbeat_url")) => never,
     }
 }
 
@@ -50,6 +51,7 @@ async fn tick(controller: &Controller, now_ms: i64) -> Result<(), RequestError> 
             let (mut job, open) = (Job::read(row)?, open.entry(row.id.clone()).or_default());
             let runs = slots::claim(&mut job, open, now_ms)?;
             if controller.store.write_cron_job(&job.row(), &runs.iter().map(Run::row).collect::<Vec<_>>()).await? {
+                runs.iter().filter(|run| !run.status.is_active()).for_each(Run::count_end);
                 open.extend(runs);
             }
             Ok(())
@@ -86,7 +88,9 @@ async fn advance(controller: &Controller, id: &str, open: &[Run], now_ms: i64) -
         match run.status {
             Status::Queued if job.paused => {
                 run.end(&job, Status::Skipped, "the job was paused".to_owned(), now_ms);
-                run.write(&controller.store).await?;
+                if run.write(&controller.store).await? {
+                    run.count_end();
+                }
             }
             Status::Queued if !slots::may_start(&job, &run, open) => {}
             Status::Queued | Status::Running => {
@@ -104,11 +108,7 @@ async fn advance(controller: &Controller, id: &str, open: &[Run], now_ms: i64) -
 }
 
 /// A beat needs a tick that worked, so a controller that is alive but cannot run jobs is missed too.
-async fn heartbeat(
-    controller: &Controller,
-    mut ticks: watch::Receiver<()>,
-    mut trouble: Trouble<'_, impl Fn(&str)>,
-) -> Infallible {
+async fn heartbeat(controller: &Controller, mut ticks: watch::Receiver<()>, mut trouble: Trouble) -> Infallible {
     let mut last_ms = None;
     loop {
         drop(ticks.changed().await);
@@ -130,23 +130,22 @@ async fn beat(url: &str) -> Result<(), String> {
     if status.is_success() { Ok(()) } else { Err(format!("the server answered {status}")) }
 }
 
-/// Reports an error once, however often it recurs.
-struct Trouble<'a, R> {
+/// Logs an error once, however often it recurs.
+struct Trouble {
     subject: &'static str,
-    report: &'a R,
     last: Option<String>,
 }
 
-impl<'a, R: Fn(&str)> Trouble<'a, R> {
-    fn new(subject: &'static str, report: &'a R) -> Self {
-        Self { subject, report, last: None }
+impl Trouble {
+    fn new(subject: &'static str) -> Self {
+        Self { subject, last: None }
     }
 
     /// Says whether all is well.
     fn note(&mut self, result: Result<(), String>) -> bool {
         let error = result.err();
         if let Some(error) = error.as_ref().filter(|_| error != self.last) {
-            (self.report)(&format!("{}: {error}", self.subject));
+            tracing::warn!("{}: {error}", self.subject);
         }
         self.last = error;
         self.last.is_none()

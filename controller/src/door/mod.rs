@@ -10,6 +10,7 @@ use posel_backend::Operator;
 use posel_guard::Masker;
 use posel_inventory::Target;
 use posel_store::Write;
+use posel_telemetry::Operation;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -85,29 +86,37 @@ pub async fn pass_until(
         recorded.map(|(position, call)| (position, call.targets.clone(), call.start.refusal.clone()))
     };
     let resumed = recorded.is_some();
+    let operation = Operation::tool(&session.id);
     let (position, targets, tool) = match recorded {
-        None => enter(session, &request, &cancel).await?,
+        None => operation.over(enter(session, &request, &cancel, &operation)).await?,
         Some((position, _, Some(refusal))) => (position, Vec::new(), Err(ToolError::Failed(refusal))),
-        Some((position, targets, None)) => (position, session.revealed(targets), parse(session, &request, true).await),
+        Some((position, targets, None)) => {
+            (position, session.revealed(targets), parse(session, &request, true, &operation).await)
+        }
     };
     decided();
 
     let call =
         Call { session: session.clone(), position, targets, resumed, limit, operator: session.operator(), cancel };
-    let output = match tool {
-        Ok(tool) => tool.run(&call).await,
-        Err(error) => Err(error),
+    let (output, failure) = match tool {
+        Ok(tool) => (operation.over(tool.run(&call)).await, "failed"),
+        Err(error) => (Err(error), "refused"),
     };
-    match output {
-        Ok(output) => Ok(leave(&call, &request, output)),
-        Err(ToolError::Failed(error)) => Ok(leave(&call, &request, ToolOutput::new(json!({ "error": error }), true))),
-        Err(ToolError::Fatal(error)) => Err(error),
-    }
+    let output = match output {
+        Ok(output) => output,
+        Err(ToolError::Failed(error)) => ToolOutput::new(json!({ "error": error }), true),
+        Err(ToolError::Fatal(error)) => return Err(error),
+    };
+    operation.went(if output.failed { failure } else { "ok" }, output.failed);
+    Ok(leave(&call, &request, output))
 }
 
 /// What a call would do, if it is valid.
 pub async fn plan(session: &Arc<Session>, request: &Request) -> Result<Plan, ToolError> {
-    parse(session, &lookup::open_envelope(session, request.clone()), false).await?.plan(session).await
+    parse(session, &lookup::open_envelope(session, request.clone()), false, &Operation::default())
+        .await?
+        .plan(session)
+        .await
 }
 
 /// The `error` of a result.
@@ -125,8 +134,14 @@ pub fn mask(result: &mut Value, masker: &Masker) {
     });
 }
 
-async fn parse(session: &Session, request: &Request, admitted: bool) -> Result<Box<dyn Tool>, ToolError> {
+async fn parse(
+    session: &Session,
+    request: &Request,
+    admitted: bool,
+    operation: &Operation,
+) -> Result<Box<dyn Tool>, ToolError> {
     let definition = lookup::definition(session, request, admitted).await?;
+    operation.found(definition.name());
     if request.truncated {
         return Err(ToolError::failed(
             "this call was cut off before its arguments were complete, and did not run; \
@@ -144,10 +159,15 @@ async fn parse(session: &Session, request: &Request, admitted: bool) -> Result<B
 type Entered = (u64, Vec<Arc<Target>>, Result<Box<dyn Tool>, ToolError>);
 
 /// Decides on a new call, and journals the decision with the targets that it holds for.
-async fn enter(session: &Arc<Session>, request: &Request, cancel: &CancellationToken) -> Result<Entered, JournalError> {
+async fn enter(
+    session: &Arc<Session>,
+    request: &Request,
+    cancel: &CancellationToken,
+    operation: &Operation,
+) -> Result<Entered, JournalError> {
     let mut targets = Vec::new();
     let decision = async {
-        let tool = parse(session, request, false).await?;
+        let tool = parse(session, request, false, operation).await?;
         let plan = tool.plan(session).await?;
         targets.clone_from(&plan.targets);
         if session.halt.is_cancelled() {

@@ -147,7 +147,7 @@ impl Turns<'_> {
     }
 
     async fn take(&self, target: &Arc<Target>, stopped: Option<&str>) -> Result<Report, JournalError> {
-        let Self { call, order, rollout, .. } = *self;
+        let Self { call, order, .. } = *self;
         let recorded = call
             .session
             .journal
@@ -159,6 +159,12 @@ impl Turns<'_> {
             return Ok(report);
         }
         let dispatch = Dispatch { call, target, order };
+        let observed = dispatch.observe(posel_telemetry::Purpose::Work);
+        observed.0.over(self.carry_out(&dispatch, stopped)).await.inspect(|report| observed.end(report))
+    }
+
+    async fn carry_out(&self, dispatch: &Dispatch<'_>, stopped: Option<&str>) -> Result<Report, JournalError> {
+        let (&Dispatch { call, target, order }, rollout) = (dispatch, self.rollout);
         let unstarted = |outcome, why| Ok(Finished::from(Report::new(&target.name, outcome, why)).record(call));
         if let Some(why) = stopped.filter(|_| dispatch.recorded_worker().is_none()) {
             return unstarted(Outcome::Skipped, why);

@@ -45,6 +45,21 @@ pub struct Setup {
     pub read_only: bool,
     /// Questions wait for somebody to come.
     pub detached: bool,
+    /// The client that began this run can answer them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attended: bool,
+    /// Names that client's request, if it had a key.
+    #[serde(skip_serializing_if = "is_default")]
+    pub request: String,
+    /// This run is a turn of a chat.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_chat: bool,
+    /// This run only summarises the history.
+    #[serde(skip_serializing_if = "is_default")]
+    pub only_compacts: bool,
+    /// The span that this run is part of, on whichever controller it goes on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<posel_telemetry::TraceParent>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subagent: Option<Subagent>,
     #[serde(skip_serializing_if = "Option::is_none")]

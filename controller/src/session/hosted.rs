@@ -19,7 +19,7 @@ impl Session {
         let (session, cancel) = (self.clone(), self.cancel.child_token());
         let _abandoned = cancel.clone().drop_guard();
         // A task of its own takes a cancelled call to its end.
-        let call = self.hosted_calls.spawn(async move {
+        let call = self.hosted_calls.spawn(posel_telemetry::in_this_trace(async move {
             if session.halt.is_cancelled() {
                 return Err(RequestError::Unavailable("the session has ended".to_owned()));
             }
@@ -32,7 +32,7 @@ impl Session {
                 end = passed => Ok(end?),
                 error = session.journal.broken() => Err(error.into()),
             }
-        });
+        }));
         call.await.map_err(|error| RequestError::Unavailable(error.to_string()))?
     }
 

@@ -7,7 +7,7 @@ use posel_inventory::Target;
 use posel_store::{Lease, SessionRow, Write};
 use tokio_util::sync::CancellationToken;
 
-use super::{Parent, Session, chat::Chat, tree::Tree};
+use super::{Parent, Session, chat::Chat, tether::Tether, tree::Tree};
 use crate::{
     Controller, RequestError,
     agent::{self, Agent},
@@ -34,6 +34,22 @@ pub struct Client {
     /// A sub-agent's client is its parent.
     pub parent: Option<Parent>,
     pub chat: Option<Arc<Chat>>,
+    /// Names its request, in hex digits, if that may be sent twice.
+    pub request: String,
+    /// Nobody has asked for this run: it goes on with another's, whose client may come back.
+    pub taken_over: bool,
+}
+
+impl Client {
+    /// For taking over a session whose controller has gone.
+    pub fn absent(setup: &Setup) -> Self {
+        Self { user: setup.user.clone(), grant: setup.grant.clone(), taken_over: true, ..Self::default() }
+    }
+
+    /// The id of the session that its request makes, however often it is sent.
+    pub fn promised_id(&self) -> Option<&str> {
+        self.request.get(..12)
+    }
 }
 
 /// What a request sets for a new session, or changes for a resumed one.
@@ -74,7 +90,8 @@ impl Controller {
         client: Client,
         amendments: Amendments,
     ) -> Result<Opened, RequestError> {
-        self.create_session_from(super::new_id()?, Setup { kind, ..Setup::default() }, title, client, amendments).await
+        let id = client.promised_id().map_or_else(super::new_id, |id| Ok(id.to_owned()))?;
+        self.create_session_from(id, Setup { kind, ..Setup::default() }, title, client, amendments).await
     }
 
     /// For a caller that has promised the session's id, and has limits to pass on in `setup`.
@@ -127,9 +144,7 @@ impl Controller {
         if view.ending.is_some() && amendments.task.is_some() {
             (setup.yes, setup.allow, setup.verify) = Default::default();
         }
-        for text in setup.verify.iter_mut().chain(&mut setup.allow) {
-            reveal(&snapshot.masker, text).map_err(|error| RequestError::Configuration(error.to_string()))?;
-        }
+        reveal_setup(&snapshot, &mut setup)?;
         // A request that is refused must leave the session with its present holder.
         let plan = self.check(snapshot, setup, &client, amendments, !to_cancel).await?;
         let lease = self.store.take_session(id, &self.holder()).await?;
@@ -187,6 +202,11 @@ impl Controller {
         setup.yes |= amendments.yes;
         setup.read_only |= amendments.read_only;
         setup.detached = amendments.detached;
+        setup.trace = posel_telemetry::trace_parent().or(setup.trace);
+        if !client.taken_over {
+            (setup.request, setup.attended) = (client.request.clone(), client.interactive);
+        }
+        (setup.in_chat, setup.only_compacts) = (client.chat.is_some(), amendments.compact);
 
         if (setup.grant.no_yes || setup.grant.no_self_approval) && (setup.yes || !setup.allow.is_empty()) {
             return Err(RequestError::Denied("this token may not use --yes or --allow".to_owned()));
@@ -217,6 +237,13 @@ impl Controller {
     }
 }
 
+pub(super) fn reveal_setup(snapshot: &Snapshot, setup: &mut Setup) -> Result<(), RequestError> {
+    let mut texts = setup.verify.iter_mut().chain(&mut setup.allow);
+    texts
+        .try_for_each(|text| reveal(&snapshot.masker, text))
+        .map_err(|error| RequestError::Configuration(error.to_string()))
+}
+
 pub(super) struct Checked {
     snapshot: Arc<Snapshot>,
     pub setup: Setup,
@@ -231,8 +258,18 @@ pub(super) struct Checked {
 }
 
 impl Checked {
-    fn open(self, controller: &Controller, lease: Lease, view: View, client: Client) -> Result<Opened, RequestError> {
+    pub(super) fn open(
+        self,
+        controller: &Controller,
+        lease: Lease,
+        view: View,
+        client: Client,
+    ) -> Result<Opened, RequestError> {
         let (after, before) = (view.position(), view.setup.clone());
+        // A controller that was paused may find only now that the request was sent to another meanwhile.
+        let is_repeat = view.start_of(&client.request).is_some();
+        let holds = !self.setup.request.is_empty() && controller.is_clustered();
+        let tether = Tether::new(holds, client.taken_over || is_repeat, self.setup.attended);
         let guard = client.chat.as_ref().map(|chat| chat.guard(&lease.session)).unwrap_or_default();
         let cancel =
             client.parent.as_ref().map_or_else(CancellationToken::new, |parent| parent.session.cancel.child_token());
@@ -248,6 +285,7 @@ impl Checked {
             halt: cancel.child_token(),
             cancel,
             owner: Default::default(),
+            tether,
             input: Default::default(),
             watchers: Default::default(),
             guard,
@@ -276,11 +314,14 @@ impl Checked {
             agent::tell_of_changes(&session, &before)?;
         }
         client.chat.iter().for_each(|chat| chat.begin(&session));
-        if let Some(text) = self.task {
+        if let Some(text) = self.task.filter(|_| !is_repeat) {
             journal.record(user, Event::User { text });
         }
-        if after > 0 {
-            session.input.close();
+        if after > 0 && !(holds && session.tether.taken_over) {
+            session.abandon_input();
+        }
+        if controller.is_clustered() {
+            session.carry_on();
         }
         Ok(Opened { session, after, interactive: client.interactive, agent: self.agent, warnings })
     }
@@ -303,7 +344,7 @@ impl Opened {
             // One task, with the session polled first: all that it records before it waits shares a commit.
             let result = tokio::select! {
                 biased;
-                result = session.drive(agent) => result,
+                result = session.drive_observed(agent) => result,
                 () = session.journal.write(&session.controller.store) => Err(session.journal.broken().await),
                 error = session.journal.broken() => Err(error),
             };
@@ -327,13 +368,21 @@ impl Opened {
 }
 
 impl Session {
-    async fn drive(self: &Arc<Self>, agent: Option<Agent>) -> Result<(), JournalError> {
-        let ending = match (self.setup.kind, agent) {
-            (Kind::Agent, Some(agent)) => self.in_time(agent.run(self)).await?,
-            (Kind::Agent, None) => agent::wind_down(self).await?,
-            (Kind::Hosted, _) => self.host().await?,
-            _ => self.carry_out_request().await?,
+    pub(super) async fn drive(self: &Arc<Self>, agent: Option<Agent>) -> Result<(), JournalError> {
+        let work = async {
+            match (self.setup.kind, agent) {
+                (Kind::Agent, Some(agent)) => self.in_time(agent.run(self)).await,
+                (Kind::Agent, None) => agent::wind_down(self).await,
+                (Kind::Hosted, _) => self.host().await,
+                _ => self.carry_out_request().await,
+            }
         };
+        let ending = tokio::select! {
+            biased;
+            ending = work => ending?,
+            never = self.withdraw_inherited_in_time() => match never {},
+        };
+        self.withdraw_inherited();
         self.journal.record(Actor::Posel, Event::Ended(ending));
         self.journal.sync().await
     }
@@ -349,16 +398,19 @@ impl Session {
         })
     }
 
-    fn row(&self) -> SessionRow {
-        let kind = match &self.setup {
+    pub(super) fn kind_name(&self) -> &'static str {
+        match &self.setup {
             Setup { subagent: Some(_), .. } => SessionRow::SUBAGENT,
             Setup { scheduled: Some(_), .. } => SessionRow::SCHEDULED,
             Setup { kind, .. } => kind.as_str(),
-        };
+        }
+    }
+
+    fn row(&self) -> SessionRow {
         let now = now_ms();
         SessionRow {
             id: self.id.clone(),
-            kind: kind.to_owned(),
+            kind: self.kind_name().to_owned(),
             title: self.setup.title.clone(),
             user: self.setup.user.clone(),
             holder: self.controller.holder(),

@@ -4,10 +4,13 @@ mod chat;
 mod hosted;
 mod input;
 mod lifecycle;
+mod observed;
 mod prompts;
 mod records;
 mod request;
 mod scope;
+mod takeover;
+mod tether;
 mod tree;
 
 use std::sync::{
@@ -27,6 +30,7 @@ pub use self::{
     lifecycle::{Amendments, Client, Opened},
     prompts::Answered,
     records::new_id,
+    tether::{Cursors, Grip},
     tree::Parent,
 };
 use crate::{
@@ -54,6 +58,7 @@ pub struct Session {
     pub halt: CancellationToken,
     /// The client that started this run of the session. Lossless output goes to it alone.
     pub owner: OnceLock<Outlet>,
+    pub tether: tether::Tether,
     pub input: Input,
     pub watchers: Watchers,
     pub guard: guard::SessionGuard,
@@ -94,7 +99,11 @@ impl Session {
 
     /// A gentle stop lets a rollout's running batch finish. At any other time, or repeated, it cancels.
     pub fn stop(&self, gently: bool) {
-        if gently && !self.halt.is_cancelled() && self.rollouts.load(Ordering::Relaxed) > 0 {
+        let gently = gently && !self.halt.is_cancelled() && self.rollouts.load(Ordering::Relaxed) > 0;
+        if self.controller.is_clustered() {
+            self.journal.record_stop(gently);
+        }
+        if gently {
             self.progress("no further batch will start; interrupt again to kill what is running");
             self.halt.cancel();
         } else {

@@ -16,6 +16,7 @@ const LONGEST_QUOTE: usize = 500;
 const SHORTEST_SECRET: usize = 6;
 
 pub(crate) struct Endpoint {
+    pub provider: &'static str,
     pub url: Url,
     pub headers: HeaderMap,
     pub key: Option<String>,
@@ -33,6 +34,10 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
+    pub fn described(&self) -> posel_telemetry::Model<'_> {
+        posel_telemetry::Model { provider: self.provider, name: &self.dialect.model }
+    }
+
     pub fn current_dialect(&self) -> Dialect {
         Dialect { quirks: *self.quirks.lock(), ..self.dialect.clone() }
     }

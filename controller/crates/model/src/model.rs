@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use posel_telemetry::{ModelReply, Operation};
 use tokio::time::Instant;
 
 use crate::conversation::Conversation;
@@ -54,6 +55,10 @@ impl Model {
         &self.primary.dialect.model
     }
 
+    pub fn described(&self) -> posel_telemetry::Model<'_> {
+        self.primary.described()
+    }
+
     /// In tokens.
     pub fn context_length(&self) -> u64 {
         self.primary.context_length
@@ -84,7 +89,10 @@ impl Model {
         let mut errors = Vec::new();
         while let Some((place, endpoint)) = order.next() {
             let patience = if order.peek().is_some() { LONGEST_WAIT_BEFORE_FALLBACK } else { LONGEST_WAIT };
-            let failure = match self.ask(endpoint, conversation, patience, on).await {
+            let operation = Operation::model(endpoint.described(), &endpoint.url);
+            let outcome = self.ask(endpoint, conversation, patience, on).await;
+            record(operation, &outcome);
+            let failure = match outcome {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
@@ -145,6 +153,29 @@ impl Model {
             tokio::time::sleep(delay).await;
         }
     }
+}
+
+fn record(operation: Operation, outcome: &Result<Reply, Failure>) {
+    let reply = match outcome {
+        Ok(reply) => reply,
+        Err(failure) => return operation.not_replied(failure.status.map(|status| status.as_u16())),
+    };
+    let finish_reason = match reply.finish {
+        Finish::Stop if reply.calls.is_empty() => "stop",
+        Finish::Stop => "tool_call",
+        Finish::Length => "length",
+        Finish::Refused => "content_filter",
+    };
+    let Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens } = reply.usage;
+    let model = &reply.model;
+    operation.replied(&ModelReply {
+        model,
+        finish_reason,
+        input_tokens,
+        output_tokens,
+        cache_read_tokens,
+        cache_write_tokens,
+    });
 }
 
 /// Jitter keeps agents that failed together from coming back together. It only ever lengthens a wait.

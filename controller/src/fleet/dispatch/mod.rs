@@ -10,6 +10,7 @@
 
 mod finished;
 mod follow;
+mod observed;
 mod request;
 
 use std::{sync::Arc, time::Duration};
@@ -62,10 +63,13 @@ impl Dispatch<'_> {
 
     /// Connects and runs, for work that waits for no turn.
     pub async fn now(&self) -> Result<Finished, JournalError> {
-        match self.connect().await {
-            Ok(connection) => self.run(connection, None).await,
-            Err(report) => Ok((*report).into()),
-        }
+        let observed = self.observe(posel_telemetry::Purpose::Check);
+        let finished = match self.connect().await {
+            Ok(connection) => self.run(connection, None).await?,
+            Err(report) => (*report).into(),
+        };
+        observed.end(&finished.report);
+        Ok(finished)
     }
 
     pub async fn connect(&self) -> Result<Connection, Box<Report>> {
@@ -77,21 +81,24 @@ impl Dispatch<'_> {
         if let Some(refusal) = &target.refusal {
             return Err(stopped(Outcome::Unreachable, refusal));
         }
-        if target.settings.backend == BackendKind::Local && session.setup.machine != session.controller.machine {
+        let is_elsewhere =
+            target.settings.backend == BackendKind::Local && session.setup.machine != session.controller.machine;
+        if is_elsewhere && !session.controller.is_clustered() {
             let machine = &session.setup.machine;
             return Err(stopped(
                 Outcome::Unreachable,
                 &format!("this session's `local` is {machine}, not this machine"),
             ));
         }
-        if self.order.stdin && self.call.resumed && session.journal.view().input_seen {
+        let was_fed = self.order.stdin && self.call.resumed && session.journal.view().input_seen;
+        if was_fed && self.call.cancel.run_until_cancelled(session.input.is_whole()).await == Some(false) {
             return Err(stopped(Outcome::Skipped, "its input was lost with the controller"));
         }
         if target.settings.backend.is_cloud() {
             // The target's record, from which its sandbox's name follows, is durable before anything is billed.
             session.journal.sync().await.map_err(|error| stopped(Outcome::Unreachable, &error.to_string()))?;
         }
-        let dial = dial(target, &session.id, true, self.call.operator.clone());
+        let dial = session.dial(target, true, self.call.operator.clone());
         tokio::select! {
             biased;
             () = self.call.cancel.cancelled() => Err(stopped(Outcome::Cancelled, "cancelled before it started")),

@@ -1,60 +1,54 @@
-//! The controller's end of joined machines' streams.
+//! The joined machines that are connected to this controller, and the way to those that are connected to another.
 
 use std::collections::HashMap;
-use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
-use tokio::sync::{Notify, oneshot};
-use tokio::time::{Instant, timeout, timeout_at};
-use tokio_util::sync::CancellationToken;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{ANSWER_TIMEOUT, Instance, OPEN, PING, PING_INTERVAL, RELAY_BYTES, REPLACED, REVOKED};
-use crate::bootstrap::printable;
+use super::Instance;
+use super::seat::{Pass, Seat};
 use crate::{Backend, ByteStream, ConnectError, Dial};
 
 /// Time for a machine to park its next stream.
 const PARK_WAIT: Duration = Duration::from_secs(3);
+/// Time for a machine to give up on a controller that has fallen silent, and to be listed by the next.
+const MOVE_WAIT: Duration = Duration::from_secs(7);
 /// Time for machines that were backing off to find a controller that has just started.
 const RETURN_WAIT: Duration = Duration::from_secs(15);
+const ASK_AGAIN: Duration = Duration::from_millis(100);
 
-/// The joined machines that are connected to this controller.
+/// The other controllers of a cluster.
+#[async_trait]
+pub trait Elsewhere: Send + Sync {
+    /// A stream through one of them. None if none of them has the worker.
+    async fn reach(&self, dial: &Dial) -> Option<Result<Box<dyn ByteStream>, ConnectError>>;
+}
+
 #[derive(Default)]
 pub struct Arrivals {
     listening_since: OnceLock<Instant>,
     seats: Mutex<HashMap<String, Arc<Seat>>>,
+    elsewhere: OnceLock<Arc<dyn Elsewhere>>,
+    closed: Arc<AtomicBool>,
 }
-
-#[derive(Default)]
-struct Seat {
-    parked: Mutex<Option<Parked>>,
-    arrived: Notify,
-    revoked: CancellationToken,
-    /// Each of the machine's streams holds a clone.
-    presence: Arc<()>,
-}
-
-struct Parked {
-    instance: Instance,
-    order: oneshot::Sender<Order>,
-}
-
-enum Order {
-    /// Answered with the link, or with why the machine could not start its worker.
-    Open(oneshot::Sender<Result<DuplexStream, String>>),
-    Leave,
-}
-
-/// Take one before looking a machine up in the store, and a revocation in between cannot be missed.
-pub struct Pass(Arc<Seat>);
 
 impl Arrivals {
     /// Says that machines can now dial in, so that it is worth waiting for one.
     pub fn expect(&self) {
         self.listening_since.get_or_init(Instant::now);
+    }
+
+    pub fn share(&self, elsewhere: Arc<dyn Elsewhere>) {
+        self.elsewhere.get_or_init(|| elsewhere);
+    }
+
+    /// While closed, no stream stays parked, so that machines go to another controller. Open links go on.
+    pub fn set_closed(&self, closed: bool) {
+        self.closed.store(closed, Ordering::Relaxed);
     }
 
     pub fn pass(&self, name: &str) -> Pass {
@@ -64,16 +58,87 @@ impl Arrivals {
         if seat.revoked.is_cancelled() {
             *seat = Arc::default();
         }
-        Pass(seat.clone())
+        Pass { seat: seat.clone(), closed: self.closed.clone() }
     }
 
     pub fn is_online(&self, name: &str) -> bool {
-        self.seats.lock().get(name).is_some_and(|seat| Arc::strong_count(&seat.presence) > 1)
+        self.seats.lock().get(name).is_some_and(|seat| seat.occupant().is_some())
+    }
+
+    pub fn count_online(&self) -> usize {
+        self.present().len()
+    }
+
+    /// The names and keys of the machines that are online here.
+    pub fn present(&self) -> Vec<(String, String)> {
+        self.seats.lock().iter().filter_map(|(name, seat)| Some((name.clone(), seat.occupant()?))).collect()
+    }
+
+    /// The process that has a stream parked here under this name.
+    pub fn parked(&self, name: &str) -> Option<Instance> {
+        self.seats.lock().get(name)?.parked()
+    }
+
+    /// Dismisses that process, if `other` has started since.
+    pub fn make_way(&self, name: &str, other: &[u8]) {
+        self.seat(name).make_way(other);
     }
 
     /// Cuts every stream of a machine, and voids its passes.
     pub fn revoke(&self, name: &str) {
-        self.seat(name).revoked.cancel();
+        let mut seats = self.seats.lock();
+        seats.entry(name.to_owned()).or_default().revoked.cancel();
+        // The name's next holder may connect to another controller, and so never ask this one for a pass.
+        if self.elsewhere.get().is_some() {
+            seats.remove(name);
+        }
+    }
+
+    /// The same, unless the name has another key by now.
+    pub fn revoke_key(&self, name: &str, key: &str) {
+        if self.seat(name).occupant().is_some_and(|occupant| occupant == key) {
+            self.revoke(name);
+        }
+    }
+
+    /// A link to a machine that is connected here.
+    pub async fn open(&self, name: &str) -> Result<Box<dyn ByteStream>, ConnectError> {
+        self.find(name, Instant::now() + PARK_WAIT, None).await
+    }
+
+    async fn find(
+        &self,
+        name: &str,
+        deadline: Instant,
+        dial: Option<&Dial>,
+    ) -> Result<Box<dyn ByteStream>, ConnectError> {
+        let seat = self.seat(name);
+        let ask_others = async {
+            let Some((elsewhere, dial)) = self.elsewhere.get().zip(dial) else {
+                sleep_until(deadline).await;
+                return None;
+            };
+            while Instant::now() < deadline {
+                match elsewhere.reach(dial).await {
+                    None | Some(Err(ConnectError::Unavailable(_))) => sleep(ASK_AGAIN).await,
+                    found => return found,
+                }
+            }
+            None
+        };
+        let mut ask_others = std::pin::pin!(ask_others);
+        loop {
+            let arrived = seat.arrived.notified();
+            if let Some(opened) = seat.open().await {
+                return opened;
+            }
+            tokio::select! {
+                () = arrived => {}
+                found = &mut ask_others => {
+                    return found.unwrap_or_else(|| Err(ConnectError::Unavailable("the joined worker is not connected".into())));
+                }
+            }
+        }
     }
 
     fn seat(&self, name: &str) -> Arc<Seat> {
@@ -84,102 +149,22 @@ impl Arrivals {
 #[async_trait]
 impl Backend for Arrivals {
     async fn connect(&self, dial: &Dial) -> Result<Box<dyn ByteStream>, ConnectError> {
+        if let Some(machine) = &dial.machine {
+            let absent =
+                || Err(ConnectError::Unavailable(format!("this `local` is {machine}, where no controller runs now")));
+            let Some(elsewhere) = self.elsewhere.get() else { return absent() };
+            return elsewhere.reach(dial).await.unwrap_or_else(absent);
+        }
         let since = self.listening_since.get().ok_or_else(|| {
             ConnectError::Refused(
                 "joined workers are reached through `posel serve --listen`, which is not running".into(),
             )
         })?;
-        let deadline = (Instant::now() + PARK_WAIT).max(*since + RETURN_WAIT);
-        let seat = self.seat(&dial.name);
-        while Instant::now() < deadline {
-            if seat.revoked.is_cancelled() {
-                return Err(ConnectError::Refused("the joined worker has been revoked".into()));
-            }
-            let arrived = seat.arrived.notified();
-            let Some(parked) = seat.parked.lock().take() else {
-                let _ = timeout_at(deadline, arrived).await;
-                continue;
-            };
-            let (reply, opened) = oneshot::channel();
-            // If the stream has died, the reply is dropped, and the machine may yet park another.
-            let _ = parked.order.send(Order::Open(reply));
-            if let Ok(opened) = opened.await {
-                return Ok(Box::new(opened.map_err(ConnectError::Refused)?));
-            }
-        }
-        Err(ConnectError::Unavailable("the joined worker is not connected".into()))
+        let wait = if self.elsewhere.get().is_some() { MOVE_WAIT } else { PARK_WAIT };
+        self.find(&dial.name, (Instant::now() + wait).max(*since + RETURN_WAIT), Some(dial)).await
     }
 
     fn upgrades_worker(&self, _dial: &Dial) -> bool {
         false
     }
-}
-
-impl Pass {
-    /// Parks the stream and, if it is opened, relays it. Returns when it has ended.
-    pub async fn admit(self, mut stream: impl ByteStream) -> io::Result<()> {
-        let Self(seat) = self;
-        let _present = seat.presence.clone();
-        let order = match seat.revoked.run_until_cancelled(seat.park(&mut stream)).await {
-            Some(order) => order?,
-            None => return dismiss(stream, REVOKED).await,
-        };
-        match order {
-            Order::Open(reply) => seat.revoked.run_until_cancelled(relay(stream, reply)).await.unwrap_or(Ok(())),
-            Order::Leave => dismiss(stream, REPLACED).await,
-        }
-    }
-
-    /// Tells the machine not to come back.
-    pub async fn refuse(self, stream: impl ByteStream) -> io::Result<()> {
-        dismiss(stream, REVOKED).await
-    }
-}
-
-impl Seat {
-    async fn park(&self, stream: &mut impl ByteStream) -> io::Result<Order> {
-        let mut instance = Instance::default();
-        timeout(ANSWER_TIMEOUT, stream.read_exact(&mut instance)).await??;
-        let (order, mut ordered) = oneshot::channel();
-        let earlier = self.parked.lock().replace(Parked { instance, order });
-        if let Some(earlier) = earlier.filter(|earlier| earlier.instance != instance) {
-            let _ = earlier.order.send(Order::Leave);
-        }
-        self.arrived.notify_waiters();
-
-        loop {
-            send(stream, PING).await?;
-            timeout(ANSWER_TIMEOUT, stream.read_u8()).await??;
-            tokio::select! {
-                order = &mut ordered => return order.map_err(io::Error::other),
-                // The machine never speaks first, so this is the end of the stream.
-                _ = stream.read_u8() => return Err(io::ErrorKind::ConnectionAborted.into()),
-                () = tokio::time::sleep(PING_INTERVAL) => {}
-            }
-        }
-    }
-}
-
-async fn relay(mut stream: impl ByteStream, reply: oneshot::Sender<Result<DuplexStream, String>>) -> io::Result<()> {
-    send(&mut stream, OPEN).await?;
-    let mut error = vec![0; timeout(ANSWER_TIMEOUT, stream.read_u16()).await??.into()];
-    if !error.is_empty() {
-        timeout(ANSWER_TIMEOUT, stream.read_exact(&mut error)).await??;
-        let _ = reply.send(Err(printable(&String::from_utf8_lossy(&error))));
-        return Ok(());
-    }
-    let (near, far) = tokio::io::duplex(2 * RELAY_BYTES);
-    let _ = reply.send(Ok(far));
-    super::bridge::splice(stream, near).await
-}
-
-async fn dismiss(mut stream: impl ByteStream, reason: u8) -> io::Result<()> {
-    send(&mut stream, reason).await?;
-    // Closing with input unread would reset the connection, and the reason could be lost.
-    timeout(ANSWER_TIMEOUT, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await?.map(drop)
-}
-
-async fn send(stream: &mut impl ByteStream, order: u8) -> io::Result<()> {
-    stream.write_u8(order).await?;
-    stream.flush().await
 }

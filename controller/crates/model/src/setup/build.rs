@@ -49,6 +49,7 @@ impl Setup<'_> {
         let own_server = !provider.hosted && !provider.base_url.is_empty();
         let stall = if own_server { OWN_SERVER_STALL_SECONDS } else { STALL_SECONDS };
         Ok(Endpoint {
+            provider: home.unwrap_or(provider.name()),
             headers: choice.headers(api, key.as_deref(), &key_source)?,
             dialect: Dialect {
                 api,

@@ -1,0 +1,7 @@
+//! Traces, metrics, logs, and gRPC health and reflection.
+
+mod collector;
+mod grpc;
+mod server;
+mod settings;
+mod traces;
