@@ -14,7 +14,7 @@ pub(crate) static POSEL: LazyLock<PathBuf> =
 
 fn build() -> PathBuf {
     let output = Command::new(env!("CARGO"))
-        .args(["build", "--package", "posel", "--message-format", "json-render-diagnostics"])
+        .args(["build", "--package", "posel", "--features", "cluster", "--message-format", "json-render-diagnostics"])
         .current_dir(repository())
         .stderr(Stdio::inherit())
         .output()

@@ -7,6 +7,7 @@
 
 mod binary;
 pub mod cloud;
+mod cluster;
 mod conformance;
 pub mod docker;
 mod joined;
@@ -16,6 +17,7 @@ mod model;
 mod output;
 pub mod process;
 mod python;
+mod relay;
 mod rig;
 mod running;
 mod ssh;
@@ -24,16 +26,18 @@ mod wait;
 mod web_server;
 
 pub use binary::repository;
+pub use cluster::{Cluster, ClusterBuilder, Daemon, Etcd, EtcdMember, Node, Postgres};
 pub use joined::Hub;
 pub use mcp::McpMock;
 pub use model::{Api, Request, ScriptedModel, Step};
 pub use output::{Output, assert_contains, json_lines};
 pub use process::Signal;
 pub use python::python_tool;
+pub use relay::Relay;
 pub use rig::Rig;
 pub use running::{Launch, Running};
 pub use serde_json::{Value, json};
-pub use ssh::{Relay, SshLab, Sshd, SshdBuilder};
+pub use ssh::{SshLab, Sshd, SshdBuilder};
 pub use terminal::Terminal;
 pub use wait::{DEADLINE, eventually, eventually_some, skip};
 pub use web_server::{Visit, WebServer};

@@ -3,7 +3,6 @@
 //! Each server runs in a mount namespace with its own accounts and temporary directories, so the machine's users
 //! and `~/.ssh` are never touched. That takes root.
 
-mod relay;
 mod sshd;
 
 use std::fs;
@@ -12,7 +11,6 @@ use std::process::Command;
 
 use serde_json::json;
 
-pub use self::relay::Relay;
 pub use self::sshd::{Sshd, SshdBuilder};
 use crate::{Launch, Rig, skip};
 
