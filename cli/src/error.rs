@@ -48,6 +48,12 @@ impl Error {
     }
 }
 
+impl From<posel_controller::RequestError> for Error {
+    fn from(error: posel_controller::RequestError) -> Self {
+        if error.is_usage() { Self::usage(error) } else { Self::failed(error) }
+    }
+}
+
 impl From<tonic::Status> for Error {
     fn from(status: tonic::Status) -> Self {
         match status.code() {
@@ -62,6 +68,11 @@ impl From<tonic::Status> for Error {
             _ => Self::failed(status.message()),
         }
     }
+}
+
+/// Whether the same call may work later, or at another controller.
+pub fn is_passing(status: &tonic::Status) -> bool {
+    !matches!(Error::from(status.clone()), Error::Usage(_))
 }
 
 /// Transport errors wrap the one sentence that helps in several that do not.

@@ -1,7 +1,7 @@
 //! Bounded notes that every new session of their user is given.
 
 use posel_config::MemoryConfig;
-use posel_store::NotebookRow;
+use posel_store::{Lease, NotebookRow};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -112,7 +112,7 @@ impl Memory<'_> {
         &self,
         subject: Subject,
         changes: &[Change<'_>],
-        call: Option<(&str, u64)>,
+        call: Option<(&Lease, u64)>,
     ) -> Result<Notebook, RequestError> {
         loop {
             let mut notebook = self.notebook(subject).await?;

@@ -109,7 +109,7 @@ impl Tool for Remember {
         let changed = if changes.is_empty() || (call.resumed && written.await.map_err(RequestError::from)?) {
             memory.notebook(self.target).await
         } else {
-            memory.change(self.target, &changes, Some((&session.id, call.position))).await
+            memory.change(self.target, &changes, Some((&session.journal.lease, call.position))).await
         };
         let (notebook, error) = match changed {
             Ok(notebook) => (notebook, None),

@@ -1,8 +1,11 @@
 //! The audit trail. Nothing deletes from it.
 
-use sqlx::{AnyConnection, Row, any::AnyRow};
+use sqlx::{Row, any::AnyRow};
 
-use crate::{Store, StoreError, after_prefix};
+use crate::{
+    Store, StoreError, after_prefix,
+    statement::{Statement, sql},
+};
 
 /// Orders the trail, and names one of its rows.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,42 +39,28 @@ impl AuditRow {
         Ok(Self { key: AuditKey { time_ms, session, position }, user, body, results })
     }
 
-    pub(crate) async fn insert(&self, connection: &mut AnyConnection) -> sqlx::Result<()> {
-        sqlx::query(
-            "INSERT INTO audit (time_ms, session, position, user_name, body, results) VALUES ($1, $2, $3, $4, $5, $6)",
-        )
-        .bind(self.key.time_ms)
-        .bind(&self.key.session)
-        .bind(self.key.position)
-        .bind(&self.user)
-        .bind(&self.body)
-        .bind(&self.results)
-        .execute(connection)
-        .await
-        .map(drop)
+    pub(crate) fn insert(&self) -> Statement<'_> {
+        sql("INSERT INTO audit (time_ms, session, position, user_name, body, results) VALUES ($1, $2, $3, $4, $5, $6)")
+            .bind(self.key.time_ms)
+            .bind(&self.key.session)
+            .bind(self.key.position)
+            .bind(&self.user)
+            .bind(&self.body)
+            .bind(&self.results)
     }
 }
 
 impl AuditKey {
-    pub(crate) async fn complete(&self, results: &str, connection: &mut AnyConnection) -> sqlx::Result<()> {
-        let update = sqlx::query("UPDATE audit SET results = $1 WHERE time_ms = $2 AND session = $3 AND position = $4");
-        update
-            .bind(results)
-            .bind(self.time_ms)
-            .bind(&self.session)
-            .bind(self.position)
-            .execute(connection)
-            .await
-            .map(drop)
+    pub(crate) fn complete<'a>(&'a self, results: &'a str) -> Statement<'a> {
+        let update = sql("UPDATE audit SET results = $1 WHERE time_ms = $2 AND session = $3 AND position = $4");
+        update.bind(results).bind(self.time_ms).bind(&self.session).bind(self.position)
     }
 }
 
 impl Store {
     /// For what is done outside any journal.
     pub async fn add_audit(&self, row: &AuditRow) -> Result<(), StoreError> {
-        let (_turn, mut transaction) = self.begin().await?;
-        row.insert(&mut transaction).await?;
-        Ok(transaction.commit().await?)
+        self.change(row.insert()).await.map(drop)
     }
 
     /// A page of the trail, newest first, from just before `before`.
@@ -81,22 +70,18 @@ impl Store {
         before: Option<&AuditKey>,
         rows: u32,
     ) -> Result<Vec<AuditRow>, StoreError> {
-        Ok(sqlx::query(
-            "SELECT * FROM audit
+        let select = sql("SELECT * FROM audit
              WHERE (time_ms, session, position) < ($1, $2, $3) AND time_ms >= $4
                AND ($5 = '' OR user_name = $5) AND ($6 = '' OR (session >= $6 AND session < $7))
-             ORDER BY time_ms DESC, session DESC, position DESC LIMIT $8",
-        )
+             ORDER BY time_ms DESC, session DESC, position DESC LIMIT $8")
         .bind(before.map_or(i64::MAX, |key| key.time_ms))
-        .bind(before.map_or("", |key| &key.session))
+        .bind(before.map_or("", |key| key.session.as_str()))
         .bind(before.map_or(0, |key| key.position))
         .bind(filter.since_ms)
         .bind(&filter.user)
         .bind(&filter.session_prefix)
         .bind(after_prefix(&filter.session_prefix))
-        .bind(i64::from(rows))
-        .try_map(AuditRow::read)
-        .fetch_all(&self.pool)
-        .await?)
+        .bind(rows);
+        self.all(select, AuditRow::read).await
     }
 }

@@ -1,9 +1,15 @@
-//! Appends that wait for the writer together share a commit, so a hundred sessions flush the disk as often as one.
+//! Appends that wait for a writer together share a commit, so a hundred sessions flush the disk as often as one.
 
-use sqlx::AnyPool;
+use futures::FutureExt;
+use sqlx::AnyConnection;
 use tokio::sync::oneshot;
 
-use crate::{Lease, Store, StoreError, Write, journal::write};
+use crate::{
+    Lease, Store, StoreError, Write,
+    database::{Dialect, Turn},
+    journal::write,
+    retry::Retry,
+};
 
 pub(crate) struct Append {
     lease: Lease,
@@ -17,20 +23,19 @@ impl Store {
     pub async fn append(&self, lease: &Lease, now_ms: i64, writes: Vec<Write>) -> Result<(), StoreError> {
         let (done, mut result) = oneshot::channel();
         self.appends.lock().push(Append { lease: lease.clone(), now_ms, writes, done });
-        let turn = self.writer.clone().lock_owned();
         let lead = async {
-            let turn = turn.await;
+            let mut turn = self.database.turn().await;
             let mut group = std::mem::take(&mut *self.appends.lock());
             group.retain(|append| !append.done.is_closed());
-            let (is_alone, pool) = (group.len() < 2, self.pool.clone());
-            let commit = async move {
-                commit(&pool, group).await;
-                drop(turn);
-            };
+            // Transactions that lock rows in one order cannot deadlock.
+            group.sort_by(|a, b| a.lease.session.cmp(&b.lease.session));
+            // A sole writer answers its group before the turn passes on, so a group of one is this very append.
+            let is_own = group.len() < 2 && self.database.dialect == Dialect::Sqlite;
+            let retry = self.database.retry();
+            let commit = async move { commit(&mut turn, retry, group).await };
             // Others' appends must not be given up with this one.
-            if is_alone { commit.await } else { drop(tokio::spawn(commit)) }
+            if is_own { commit.await } else { drop(tokio::spawn(commit)) }
         };
-        // A group is answered before the turn passes on, so whoever gets the turn unanswered is still in the queue.
         let result = tokio::select! {
             biased;
             result = &mut result => result,
@@ -40,29 +45,37 @@ impl Store {
     }
 }
 
-async fn commit(pool: &AnyPool, group: Vec<Append>) {
-    match transact(pool, &group).await {
+async fn commit(turn: &mut Turn, retry: Retry, group: Vec<Append>) {
+    if group.is_empty() {
+        return;
+    }
+    let appends = &group;
+    match turn.write(retry, |mut transaction| async move { write_all(&mut transaction, appends).await }.boxed()).await {
         Ok(results) => group.into_iter().zip(results).for_each(|(append, result)| drop(append.done.send(result))),
+        Err(StoreError::Unreachable(cause)) => {
+            group.into_iter().for_each(|append| drop(append.done.send(Err(StoreError::Unreachable(cause.clone())))));
+        }
         Err(error) if group.len() == 1 => drop(group.into_iter().next().map(|append| append.done.send(Err(error)))),
         // One session's failure must not end the others.
         Err(_) => {
             for append in group {
-                Box::pin(commit(pool, vec![append])).await;
+                Box::pin(commit(turn, retry, vec![append])).await;
             }
         }
     }
 }
 
 /// A fenced append has written nothing, so the rest go on without it.
-async fn transact(pool: &AnyPool, group: &[Append]) -> Result<Vec<Result<(), StoreError>>, StoreError> {
-    let mut transaction = pool.begin().await?;
+async fn write_all(
+    transaction: &mut AnyConnection,
+    group: &[Append],
+) -> Result<Vec<Result<(), StoreError>>, StoreError> {
     let mut results = Vec::with_capacity(group.len());
     for Append { lease, now_ms, writes, .. } in group {
-        match write(&mut transaction, lease, *now_ms, writes).await {
+        match write(transaction, lease, *now_ms, writes).await {
             result @ (Ok(()) | Err(StoreError::Fenced)) => results.push(result),
             Err(error) => return Err(error),
         }
     }
-    transaction.commit().await?;
     Ok(results)
 }

@@ -1,6 +1,10 @@
-use sqlx::{AnyConnection, Row, any::AnyRow};
+use sqlx::{Row, any::AnyRow};
 
-use crate::{OutputRow, Store, StoreError, after_prefix, sessions::descendants};
+use crate::{
+    OutputRow, Store, StoreError, after_prefix,
+    sessions::descendants,
+    statement::{Statement, sql},
+};
 
 /// A job on one target.
 #[derive(Debug, Clone, PartialEq)]
@@ -40,20 +44,15 @@ impl JobRow {
     }
 
     /// The first end to be recorded stands: whoever comes second finds only a tombstone on the worker.
-    pub(crate) async fn upsert(&self, connection: &mut AnyConnection) -> sqlx::Result<()> {
-        sqlx::query(
-            "INSERT INTO jobs (id, target, session, started_ms, ended_ms, body) VALUES ($1, $2, $3, $4, $5, $6)
-             ON CONFLICT (id, target) DO UPDATE SET ended_ms = $5, body = $6 WHERE jobs.ended_ms = 0",
-        )
+    pub(crate) fn upsert(&self) -> Statement<'_> {
+        sql("INSERT INTO jobs (id, target, session, started_ms, ended_ms, body) VALUES ($1, $2, $3, $4, $5, $6)
+             ON CONFLICT (id, target) DO UPDATE SET ended_ms = $5, body = $6 WHERE jobs.ended_ms = 0")
         .bind(&self.id)
         .bind(&self.target)
         .bind(&self.session)
         .bind(self.started_ms)
         .bind(self.ended_ms)
         .bind(&self.body)
-        .execute(connection)
-        .await
-        .map(drop)
     }
 }
 
@@ -62,30 +61,34 @@ impl Store {
     pub async fn jobs(&self, filter: JobFilter<'_>) -> Result<Vec<JobRow>, StoreError> {
         let query = match filter {
             JobFilter::IdPrefix(prefix) => {
-                sqlx::query("SELECT * FROM jobs WHERE id >= $1 AND id < $2").bind(prefix).bind(after_prefix(prefix))
+                sql("SELECT * FROM jobs WHERE id >= $1 AND id < $2").bind(prefix).bind(after_prefix(prefix))
             }
             JobFilter::On { id, target } => {
-                sqlx::query("SELECT * FROM jobs WHERE id = $1 AND target = $2").bind(id).bind(target)
+                sql("SELECT * FROM jobs WHERE id = $1 AND target = $2").bind(id).bind(target)
             }
             JobFilter::Session(session) => {
                 let [from, to] = descendants(session);
-                let query = sqlx::query("SELECT * FROM jobs WHERE session = $1 OR (session > $2 AND session < $3)");
+                let query = sql("SELECT * FROM jobs WHERE session = $1 OR (session > $2 AND session < $3)");
                 query.bind(session).bind(from).bind(to)
             }
-            JobFilter::AliveSince(ms) => sqlx::query("SELECT * FROM jobs WHERE ended_ms = 0 OR ended_ms > $1").bind(ms),
+            JobFilter::AliveSince(ms) => sql("SELECT * FROM jobs WHERE ended_ms = 0 OR ended_ms > $1").bind(ms),
         };
-        let mut rows = query.try_map(JobRow::read).fetch_all(&self.pool).await?;
+        let mut rows = self.all(query, JobRow::read).await?;
         rows.sort_by(|a, b| (a.started_ms, &a.id, &a.target).cmp(&(b.started_ms, &b.id, &b.target)));
         Ok(rows)
     }
 
     /// Records a job's end with its output. It needs no lease, since jobs outlive their session's run.
     pub async fn end_job(&self, job: &JobRow, output: Option<&OutputRow>) -> Result<(), StoreError> {
-        let (_turn, mut transaction) = self.begin().await?;
-        job.upsert(&mut transaction).await?;
-        if let Some(output) = output {
-            output.insert(&job.session, &mut transaction).await?;
-        }
-        Ok(transaction.commit().await?)
+        self.write(|mut transaction| {
+            Box::pin(async move {
+                job.upsert().run(&mut transaction).await?;
+                if let Some(output) = output {
+                    output.insert(&job.session, &mut transaction).await?;
+                }
+                Ok(())
+            })
+        })
+        .await
     }
 }

@@ -1,6 +1,9 @@
 use sqlx::{AnyConnection, AssertSqlSafe};
 
-use crate::{AuditKey, AuditRow, JobRow, OutputRow, SessionRow, Store, StoreError, VisitRow};
+use crate::{
+    AuditKey, AuditRow, JobRow, OutputRow, SessionRow, Store, StoreError, VisitRow,
+    statement::{Statement, placeholders, scalar, sql},
+};
 
 /// A statement costs a round trip to the database. The limit keeps the cache of prepared ones small.
 const EVENTS_PER_STATEMENT: usize = 16;
@@ -17,19 +20,32 @@ impl Lease {
     pub fn first(session: String) -> Self {
         Self { session, epoch: 1 }
     }
+
+    /// Changes no row if the lease is lost. Else it locks the row, so that a takeover waits for this transaction.
+    pub(crate) fn fence(&self, now_ms: i64) -> Statement<'_> {
+        let update = sql("UPDATE sessions SET updated_ms = $1 WHERE id = $2 AND epoch = $3");
+        update.bind(now_ms).bind(&self.session).bind(self.epoch)
+    }
 }
 
 /// One part of an append.
 #[derive(Debug)]
 pub enum Write {
+    /// It comes first, and is fenced if there is such a session already.
     Session(SessionRow),
     Status(&'static str),
-    Event { position: u64, body: String },
+    Event {
+        position: u64,
+        body: String,
+    },
     Output(OutputRow),
     Job(JobRow),
     Visit(VisitRow),
     Audit(AuditRow),
-    AuditEnd { key: AuditKey, results: String },
+    AuditEnd {
+        key: AuditKey,
+        results: String,
+    },
 }
 
 /// One append's statements. The first is the fence.
@@ -39,36 +55,42 @@ pub(crate) async fn write(
     now_ms: i64,
     writes: &[Write],
 ) -> Result<(), StoreError> {
-    if !matches!(writes.first(), Some(Write::Session(_))) {
-        // The update also locks the row, so that a takeover waits for this transaction.
-        let fence = sqlx::query("UPDATE sessions SET updated_ms = $1 WHERE id = $2 AND epoch = $3");
-        let fence = fence.bind(now_ms).bind(&lease.session).bind(lease.epoch).execute(&mut *connection).await?;
-        if fence.rows_affected() == 0 {
-            return Err(StoreError::Fenced);
-        }
+    let is_held = match writes.first() {
+        Some(Write::Session(row)) => row.insert(lease).run(connection).await?,
+        _ => lease.fence(now_ms).run(connection).await?,
+    };
+    if !is_held {
+        return Err(StoreError::Fenced);
     }
     let mut events = Vec::new();
     for write in writes {
-        match write {
-            Write::Session(row) => row.insert(lease, connection).await?,
-            Write::Status(status) => {
-                let update = sqlx::query("UPDATE sessions SET status = $1, settled = 0 WHERE id = $2");
-                update.bind(*status).bind(&lease.session).execute(&mut *connection).await?;
+        let statement = match write {
+            Write::Session(_) => continue,
+            Write::Event { position, body } => {
+                events.push((*position, body));
+                continue;
             }
-            Write::Event { position, body } => events.push((position.cast_signed(), body)),
-            Write::Output(row) => row.insert(&lease.session, connection).await?,
-            Write::Audit(row) => row.insert(connection).await?,
-            Write::AuditEnd { key, results } => key.complete(results, connection).await?,
-            Write::Visit(row) => row.upsert(connection).await?,
-            Write::Job(row) => row.upsert(connection).await?,
-        }
+            Write::Output(row) => {
+                row.insert(&lease.session, connection).await?;
+                continue;
+            }
+            Write::Status(status) => {
+                sql("UPDATE sessions SET status = $1, settled = 0 WHERE id = $2").bind(*status).bind(&lease.session)
+            }
+            Write::Audit(row) => row.insert(),
+            Write::AuditEnd { key, results } => key.complete(results),
+            Write::Visit(row) => row.upsert(),
+            Write::Job(row) => row.upsert(),
+        };
+        statement.run(connection).await?;
     }
     for events in events.chunks(EVENTS_PER_STATEMENT) {
-        let rows: Vec<_> = (1..=events.len()).map(|n| format!("($1, ${}, ${})", 2 * n, 2 * n + 1)).collect();
-        let insert = format!("INSERT INTO events (session, position, body) VALUES {}", rows.join(", "));
-        let insert = sqlx::query(AssertSqlSafe(insert)).bind(&lease.session);
-        let insert = events.iter().fold(insert, |insert, (position, body)| insert.bind(position).bind(*body));
-        insert.execute(&mut *connection).await?;
+        let insert = format!("INSERT INTO events (session, position, body) VALUES {}", placeholders(events.len(), 3));
+        let mut insert = sql(AssertSqlSafe(insert));
+        for (position, body) in events {
+            insert = insert.bind(&lease.session).bind(*position).bind(*body);
+        }
+        insert.run(connection).await?;
     }
     Ok(())
 }
@@ -76,8 +98,7 @@ pub(crate) async fn write(
 impl Store {
     /// The bodies of a session's events after a position, in order.
     pub async fn events(&self, session: &str, after: u64) -> Result<Vec<String>, StoreError> {
-        let query =
-            sqlx::query_scalar("SELECT body FROM events WHERE session = $1 AND position > $2 ORDER BY position");
-        Ok(query.bind(session).bind(i64::try_from(after).unwrap_or(i64::MAX)).fetch_all(&self.pool).await?)
+        let select = sql("SELECT body FROM events WHERE session = $1 AND position > $2 ORDER BY position");
+        self.all(select.bind(session).bind(after), scalar).await
     }
 }

@@ -1,31 +1,40 @@
 //! The SQL layer. Every statement is written once, in SQL that both SQLite and PostgreSQL accept,
-//! except for those of `full_text`.
+//! except for migrations and those of `full_text`.
 //!
 //! Bodies are opaque here: what an event or a job means is the controller's business.
 
+mod address;
 mod audit;
 mod cron;
+mod database;
 mod error;
 mod full_text;
 mod group_commit;
+mod import;
 mod jobs;
 mod journal;
 mod messages;
+mod migrations;
 mod notebooks;
-mod open;
 mod outputs;
+mod postgres;
+mod retry;
 mod sessions;
+mod sqlite;
+mod statement;
 mod tokens;
 mod visits;
 mod workers;
 
-use sqlx::{Any, AnyPool, Transaction};
-use tokio::sync::{Mutex, MutexGuard};
+use std::sync::Arc;
 
+pub use address::{DatabaseUrl, DatabaseUrlError};
 pub use audit::{AuditFilter, AuditKey, AuditRow};
 pub use cron::{CronJobRow, CronRunRow};
-pub use error::StoreError;
+use database::{Database, Dialect};
+pub use error::{ImportError, StoreError};
 pub use full_text::{Hit, Phrase, SearchFilter, SearchOrder};
+pub use import::{Belongings, Imported, SessionFile};
 pub use jobs::{JobFilter, JobRow};
 pub use journal::{Lease, Write};
 pub use messages::{Backlog, Indexed, MessageRow};
@@ -37,27 +46,24 @@ pub use visits::VisitRow;
 pub use workers::{AuthorityRow, JoinTokenRow, WorkerRow};
 
 pub struct Store {
-    pool: AnyPool,
+    database: Arc<Database>,
     id: String,
-    /// SQLite has one writer, and makes the others sleep and poll. Queueing here is both quicker and fair.
-    writer: std::sync::Arc<Mutex<()>>,
-    /// Those that wait for the writer.
+    /// Those that wait for a writer.
     appends: parking_lot::Mutex<Vec<group_commit::Append>>,
 }
 
 impl Store {
+    fn new(pool: sqlx::AnyPool, dialect: Dialect, id: String) -> Self {
+        Self { database: Database::new(pool, dialect), id, appends: Default::default() }
+    }
+
     /// Random, and fixed when the database is made. Workers of different stores share nothing.
     pub fn id(&self) -> &str {
         &self.id
     }
 
     pub async fn close(&self) {
-        self.pool.close().await;
-    }
-
-    /// Begins a transaction whose first statement must be a write: SQLite cannot wait for its lock after a read.
-    async fn begin(&self) -> Result<(MutexGuard<'_, ()>, Transaction<'static, Any>), StoreError> {
-        Ok((self.writer.lock().await, self.pool.begin().await?))
+        self.database.close().await;
     }
 }
 

@@ -1,6 +1,10 @@
-use sqlx::{AnyConnection, Row, any::AnyRow};
+use futures::FutureExt;
+use sqlx::{Row, any::AnyRow};
 
-use crate::{Lease, Store, StoreError, after_prefix};
+use crate::{
+    Lease, Store, StoreError, after_prefix,
+    statement::{Statement, scalar, sql},
+};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SessionRow {
@@ -45,11 +49,9 @@ impl SessionRow {
         })
     }
 
-    pub(crate) async fn insert(&self, lease: &Lease, connection: &mut AnyConnection) -> sqlx::Result<()> {
-        sqlx::query(
-            "INSERT INTO sessions (id, kind, title, user_name, epoch, holder, status, created_ms, updated_ms)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-        )
+    pub(crate) fn insert(&self, lease: &Lease) -> Statement<'_> {
+        sql("INSERT INTO sessions (id, kind, title, user_name, epoch, holder, status, created_ms, updated_ms)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING")
         .bind(&self.id)
         .bind(&self.kind)
         .bind(&self.title)
@@ -59,44 +61,47 @@ impl SessionRow {
         .bind(&self.status)
         .bind(self.created_ms)
         .bind(self.updated_ms)
-        .execute(connection)
-        .await
-        .map(drop)
     }
 }
 
 impl Store {
     /// Takes a session from whoever held it: from now on their appends are refused.
     pub async fn take_session(&self, id: &str, holder: &str) -> Result<Lease, StoreError> {
-        let (_turn, mut transaction) = self.begin().await?;
-        let epochs: Vec<i64> =
-            sqlx::query_scalar("UPDATE sessions SET epoch = epoch + 1, holder = $1 WHERE id = $2 RETURNING epoch")
-                .bind(holder)
-                .bind(id)
-                .fetch_all(&mut *transaction)
-                .await?;
-        transaction.commit().await?;
-        Ok(Lease { session: id.to_owned(), epoch: *epochs.first().ok_or(StoreError::Fenced)? })
+        let take = sql("UPDATE sessions SET epoch = epoch + 1, holder = $1 WHERE id = $2 RETURNING epoch");
+        self.take(id, take.bind(holder).bind(id)).await?.ok_or(StoreError::Fenced)
+    }
+
+    /// Takes a session only if it is still running, and still `from`'s. Of several that try, one gets it.
+    pub async fn take_session_from(&self, id: &str, from: &str, holder: &str) -> Result<Option<Lease>, StoreError> {
+        let take = sql("UPDATE sessions SET epoch = epoch + 1, holder = $1
+                        WHERE id = $2 AND holder = $3 AND status = 'running' RETURNING epoch");
+        self.take(id, take.bind(holder).bind(id).bind(from)).await
+    }
+
+    async fn take(&self, id: &str, take: Statement<'_>) -> Result<Option<Lease>, StoreError> {
+        let take = &take;
+        let epochs =
+            self.write(|mut transaction| async move { Ok(take.rows(&mut transaction, scalar).await?) }.boxed());
+        Ok(epochs.await?.pop().map(|epoch| Lease { session: id.to_owned(), epoch }))
     }
 
     /// Whether nobody has taken or deleted the session since this lease was given.
     pub async fn holds(&self, lease: &Lease) -> Result<bool, StoreError> {
-        let epoch = sqlx::query_scalar("SELECT epoch FROM sessions WHERE id = $1").bind(&lease.session);
-        Ok(epoch.fetch_optional(&self.pool).await? == Some(lease.epoch))
+        let select = sql("SELECT epoch FROM sessions WHERE id = $1").bind(&lease.session);
+        Ok(self.first(select, scalar).await? == Some(lease.epoch))
+    }
+
+    /// Sub-agents too, in no order.
+    pub async fn running_sessions(&self) -> Result<Vec<SessionRow>, StoreError> {
+        self.all(sql("SELECT * FROM sessions WHERE status = 'running'"), SessionRow::read).await
     }
 
     /// At most two of the sessions whose id starts with `prefix`: enough to tell whether it is unique.
     /// A sub-agent is found only by its whole id.
     pub async fn sessions_starting_with(&self, prefix: &str) -> Result<Vec<SessionRow>, StoreError> {
-        let query =
-            sqlx::query("SELECT * FROM sessions WHERE id >= $1 AND id < $2 AND (id = $1 OR kind <> $3) LIMIT 2");
-        Ok(query
-            .bind(prefix)
-            .bind(after_prefix(prefix))
-            .bind(SessionRow::SUBAGENT)
-            .try_map(SessionRow::read)
-            .fetch_all(&self.pool)
-            .await?)
+        let select =
+            sql("SELECT * FROM sessions WHERE id >= $1 AND id < $2 AND (id = $1 OR kind <> $3) ORDER BY id LIMIT 2");
+        self.all(select.bind(prefix).bind(after_prefix(prefix)).bind(SessionRow::SUBAGENT), SessionRow::read).await
     }
 
     /// Most recently active first.
@@ -107,26 +112,20 @@ impl Store {
         limit: Option<u32>,
         subagents: bool,
     ) -> Result<Vec<SessionRow>, StoreError> {
-        Ok(sqlx::query(
-            "SELECT * FROM sessions WHERE ($1 = '' OR kind = $1) AND ($2 = '' OR user_name = $2)
-             AND kind <> $4 ORDER BY updated_ms DESC LIMIT $3",
-        )
+        let select = sql("SELECT * FROM sessions WHERE ($1 = '' OR kind = $1) AND ($2 = '' OR user_name = $2)
+                          AND kind <> $4 ORDER BY updated_ms DESC LIMIT $3")
         .bind(kind.unwrap_or_default())
         .bind(user.unwrap_or_default())
         .bind(limit.map_or(i64::MAX, i64::from))
-        .bind(if subagents { "" } else { SessionRow::SUBAGENT })
-        .try_map(SessionRow::read)
-        .fetch_all(&self.pool)
-        .await?)
+        .bind(if subagents { "" } else { SessionRow::SUBAGENT });
+        self.all(select, SessionRow::read).await
     }
 
-    /// Deletes a session with its journal, output, jobs and sub-agents.
+    /// Deletes a session with its journal, output, files, jobs and sub-agents.
     pub async fn delete_session(&self, id: &str) -> Result<(), StoreError> {
-        let (_turn, mut transaction) = self.begin().await?;
-        let delete = sqlx::query("DELETE FROM sessions WHERE id = $1 OR (id > $2 AND id < $3)");
+        let delete = sql("DELETE FROM sessions WHERE id = $1 OR (id > $2 AND id < $3)");
         let [from, to] = descendants(id);
-        delete.bind(id).bind(from).bind(to).execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+        self.change(delete.bind(id).bind(from).bind(to)).await.map(drop)
     }
 }
 

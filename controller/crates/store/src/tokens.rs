@@ -2,7 +2,7 @@
 
 use sqlx::{Row, any::AnyRow};
 
-use crate::{Store, StoreError};
+use crate::{Store, StoreError, statement::sql};
 
 pub struct TokenRow {
     pub name: String,
@@ -27,32 +27,23 @@ impl TokenRow {
 impl Store {
     /// Says whether it was added: a name has one token, until that expires or is removed.
     pub async fn add_token(&self, token: &TokenRow) -> Result<bool, StoreError> {
-        let (_turn, mut transaction) = self.begin().await?;
-        let added = sqlx::query(
-            "INSERT INTO tokens (name, hash, body, created_ms, expires_ms) VALUES ($1, $2, $3, $4, $5)
+        let upsert = sql("INSERT INTO tokens (name, hash, body, created_ms, expires_ms) VALUES ($1, $2, $3, $4, $5)
              ON CONFLICT (name) DO UPDATE SET hash = $2, body = $3, created_ms = $4, expires_ms = $5
-             WHERE tokens.expires_ms <= $4",
-        );
-        let added = added.bind(&token.name).bind(&token.hash).bind(&token.body).bind(token.created_ms);
-        let added = added.bind(token.expires_ms).execute(&mut *transaction).await?;
-        transaction.commit().await?;
-        Ok(added.rows_affected() > 0)
+             WHERE tokens.expires_ms <= $4");
+        let upsert = upsert.bind(&token.name).bind(&token.hash).bind(&token.body);
+        self.change(upsert.bind(token.created_ms).bind(token.expires_ms)).await
     }
 
     pub async fn token(&self, hash: &str) -> Result<Option<TokenRow>, StoreError> {
-        let query = sqlx::query("SELECT * FROM tokens WHERE hash = $1").bind(hash);
-        Ok(query.try_map(TokenRow::read).fetch_optional(&self.pool).await?)
+        self.first(sql("SELECT * FROM tokens WHERE hash = $1").bind(hash), TokenRow::read).await
     }
 
     pub async fn tokens(&self) -> Result<Vec<TokenRow>, StoreError> {
-        Ok(sqlx::query("SELECT * FROM tokens ORDER BY name").try_map(TokenRow::read).fetch_all(&self.pool).await?)
+        self.all(sql("SELECT * FROM tokens ORDER BY name"), TokenRow::read).await
     }
 
     /// Says whether there was one.
     pub async fn remove_token(&self, name: &str) -> Result<bool, StoreError> {
-        let (_turn, mut transaction) = self.begin().await?;
-        let removed = sqlx::query("DELETE FROM tokens WHERE name = $1").bind(name).execute(&mut *transaction).await?;
-        transaction.commit().await?;
-        Ok(removed.rows_affected() > 0)
+        self.change(sql("DELETE FROM tokens WHERE name = $1").bind(name)).await
     }
 }

@@ -14,7 +14,7 @@ use std::{borrow::Cow, fmt, ops::Range};
 
 use known::Known;
 pub use reference::UnknownSecret;
-use seal::Seal;
+pub use seal::Seal;
 use shapes::Shapes;
 pub use spellings::is_maskable;
 pub use stream::MaskStream;

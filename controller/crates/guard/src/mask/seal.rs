@@ -11,7 +11,7 @@ use ring::{
 type KeySource = Box<dyn Fn() -> Option<Vec<u8>> + Send + Sync>;
 
 /// Equal texts are sealed alike, since stored calls are compared.
-pub(super) struct Seal {
+pub struct Seal {
     source: KeySource,
     keys: OnceLock<Option<(hmac::Key, LessSafeKey)>>,
 }
