@@ -3,8 +3,10 @@
 mod agent;
 mod api;
 mod audit;
+mod cluster;
 mod controller;
 mod cron;
+mod database;
 mod door;
 mod error;
 mod files;
@@ -19,7 +21,12 @@ mod snapshot;
 mod tools;
 
 pub use api::{Embedded, ServeError, ServeOptions};
+pub use cluster::ClusterOptions;
 pub use controller::Controller;
+pub use database::import_history;
 pub use error::RequestError;
 pub use guard::masker;
 pub use join::{JOIN_TOKEN_VARIABLE, JoinError, JoinOptions, join};
+pub use posel_backend::keeper;
+pub use posel_cluster::{Endpoint as EtcdEndpoint, EtcdSettings};
+pub use posel_store::{DatabaseUrl, Imported};

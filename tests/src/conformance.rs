@@ -13,6 +13,7 @@ macro_rules! conformance {
             $crate::conformance!(@test $body, ssh, $crate::SshLab::default_target());
             $crate::conformance!(@test $body, docker, $crate::docker::default_target());
             $crate::conformance!(@test $body, modal, $crate::cloud::default_target($crate::cloud::modal::start));
+            $crate::conformance!(@test $body, vercel, $crate::cloud::default_target($crate::cloud::vercel::start));
             $crate::conformance!(@test $body, joined, $crate::Hub::default_target());
         }
     )+};

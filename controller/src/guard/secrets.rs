@@ -49,8 +49,10 @@ pub fn withheld_variables(loaded: &Loaded) -> Vec<String> {
 pub fn masker(profile: &Profile, loaded: &Loaded) -> Masker {
     let Loaded { config, variables, .. } = loaded;
     let targets = config.targets.values().chain([&config.terminal]);
-    let uses_modal = targets.clone().any(|target| target.backend == BackendKind::Modal);
-    let vendors = uses_modal.then(|| posel_backend::modal_secrets(variables)).into_iter().flatten();
+    let uses = |backend| targets.clone().any(|target| target.backend == backend);
+    let vendors = uses(BackendKind::Modal).then(|| posel_backend::modal_secrets(variables)).into_iter().flatten();
+    let vendors =
+        vendors.chain(uses(BackendKind::VercelSandbox).then(|| posel_backend::vercel_secret(variables)).flatten());
     let passed = targets.flat_map(|target| target.env_passthrough.iter().chain(&target.docker_forward_env));
     let names = withheld_variables(loaded).into_iter().chain(passed.filter(|name| is_credential(name)).cloned());
     let in_force = names.filter_map(|name| variables.get(&name).map(|value| (name, value)));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use posel_tests::cloud::Cloud;
 use posel_tests::cloud::modal::{Account, python};
-use posel_tests::{Launch, Rig, eventually, json, repository, skip};
+use posel_tests::{Launch, Rig, json, repository, skip};
 
 fn rig() -> Option<(Rig, Arc<Account>)> {
     let rig = Rig::new();
@@ -133,18 +133,8 @@ fn a_real_account_runs_a_command_and_is_left_with_nothing() {
     };
     let rig = Rig::new();
     rig.env(names[0], id).env(names[1], &secret).plant(names[1], &secret);
-    rig.config(json!({"terminal": {
-        "backend": "modal",
-        "modal_image": "debian:12-slim",
-        "container_memory": 256,
-        "lifetime_seconds": 20,
-        "max_lifetime_seconds": 300,
-        "sandbox_network": false,
-    }}));
-    let data: Vec<u8> = (0..3_000_000).map(|_| fastrand::u8(b' '..b'~')).collect();
-    rig.command(["exec", "--", "cat > data"]).run_with(data.clone()).ok();
-    assert!(rig.sh("cat data").as_bytes() == data, "the data came back changed");
-    let live = || rig.posel(["targets", "terminal", "--json"]).ok().json()[0]["live"].take();
-    assert_eq!(live(), true);
-    eventually("the sandbox to end by itself", || live() == false);
+    super::round_trip_and_end(
+        &rig,
+        json!({"backend": "modal", "modal_image": "debian:12-slim", "container_memory": 256}),
+    );
 }

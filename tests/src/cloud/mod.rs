@@ -1,6 +1,8 @@
 //! Emulators of the cloud vendors. Their sandboxes are real processes, kept apart by `tests/servers/sandbox.sh`.
 
+mod emulator;
 pub mod modal;
+pub mod vercel;
 
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
@@ -82,6 +84,7 @@ macro_rules! cloud_tests {
     ($($body:ident),+ $(,)?) => {$(
         mod $body {
             $crate::cloud_tests!(@test $body, modal, $crate::cloud::modal::start);
+            $crate::cloud_tests!(@test $body, vercel, $crate::cloud::vercel::start);
         }
     )+};
     (@test $body:ident, $vendor:ident, $start:expr) => {

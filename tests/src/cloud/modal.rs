@@ -1,39 +1,20 @@
-//! Drives `tests/servers/modal_emulator`. One process serves all the tests, and ends when they do.
+//! Drives `tests/servers/modal_emulator`.
 
-use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::{Arc, LazyLock};
 
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::emulator::Emulator;
 use super::{Cloud, Fault, can_isolate};
-use crate::{Rig, python_tool, repository};
+use crate::{Rig, python_tool};
 
 /// The interpreter that has Modal's SDK.
 pub fn python() -> PathBuf {
     python_tool(&["modal==1.7.1"]).join("python")
 }
 
-struct Emulator {
-    process: Child,
-    answers: BufReader<ChildStdout>,
-    url: String,
-}
-
-static EMULATOR: LazyLock<Mutex<Emulator>> = LazyLock::new(|| {
-    let mut command = Command::new(python());
-    command.arg("-B").arg(repository().join("tests/servers/modal_emulator"));
-    let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut answers = BufReader::new(process.stdout.take().unwrap());
-    let url = read(&mut answers).as_str().unwrap().to_owned();
-    Mutex::new(Emulator { process, answers, url })
-});
-
-fn read(answers: &mut impl BufRead) -> Value {
-    serde_json::from_str(&answers.lines().next().expect("the Modal emulator has ended").unwrap()).unwrap()
-}
+static EMULATOR: LazyLock<Emulator> = LazyLock::new(|| Emulator::start(&python(), "modal_emulator"));
 
 pub struct Account {
     pub token_id: String,
@@ -52,7 +33,7 @@ impl Account {
             return None;
         }
         let [token_id, token_secret] = ["ak", "as"].map(|kind| format!("{kind}-{:016x}", fastrand::u64(..)));
-        let account = Arc::new(Self { token_id, token_secret, url: EMULATOR.lock().url.clone() });
+        let account = Arc::new(Self { token_id, token_secret, url: EMULATOR.url.clone() });
         account.order(json!({"do": "open", "secret": account.token_secret}));
         rig.env("MODAL_SERVER_URL", &account.url).env("MODAL_TOKEN_ID", &account.token_id);
         rig.env("MODAL_TOKEN_SECRET", &account.token_secret).plant("MODAL_TOKEN_SECRET", &account.token_secret);
@@ -62,9 +43,7 @@ impl Account {
 
     pub fn order(&self, mut order: Value) -> Value {
         order["account"] = json!(self.token_id);
-        let mut emulator = EMULATOR.lock();
-        emulator.process.stdin.as_mut().unwrap().write_all(format!("{order}\n").as_bytes()).unwrap();
-        read(&mut emulator.answers)
+        EMULATOR.order(&order)
     }
 
     /// Its `definitions`, `images` and `apps`, and the `headers` of the last call.

@@ -7,14 +7,16 @@ use crate::joined::Arrivals;
 use crate::local::Local;
 use crate::modal::Modal;
 use crate::ssh::Ssh;
+use crate::vercel::Vercel;
 use crate::{Backend, Settings};
 
 /// One of each back end. Making them costs nothing.
 pub(crate) struct Backends {
-    local: Local,
+    pub local: Local,
     ssh: Ssh,
     docker: Docker,
     pub modal: Modal,
+    vercel: Vercel,
     pub joined: Arrivals,
 }
 
@@ -22,6 +24,7 @@ impl Backends {
     pub fn new(settings: Arc<Settings>) -> Self {
         Self {
             local: Local::new(settings.clone()),
+            vercel: Vercel(settings.clone()),
             ssh: Ssh::new(settings.clone()),
             modal: Modal::new(settings.clone()),
             docker: Docker::new(settings),
@@ -35,7 +38,7 @@ impl Backends {
             BackendKind::Ssh => &self.ssh,
             BackendKind::Docker => &self.docker,
             BackendKind::Modal => &self.modal,
-            BackendKind::VercelSandbox => &self.joined,
+            BackendKind::VercelSandbox => &self.vercel,
             BackendKind::Joined => &self.joined,
         }
     }
