@@ -13,6 +13,9 @@ pub struct EnrolRequest {
     /// PKCS #10, in DER. Only its key is used.
     #[prost(bytes = "bytes", tag = "4")]
     pub certificate_request: ::prost::bytes::Bytes,
+    /// The major version of the `Worker` protocol that the machine speaks.
+    #[prost(uint32, tag = "5")]
+    pub protocol: u32,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct RenewRequest {
@@ -20,6 +23,8 @@ pub struct RenewRequest {
     pub name: ::prost::alloc::string::String,
     #[prost(bytes = "bytes", tag = "2")]
     pub certificate_request: ::prost::bytes::Bytes,
+    #[prost(uint32, tag = "3")]
+    pub protocol: u32,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Enrolled {
@@ -200,7 +205,7 @@ pub mod enrolment_client {
             self
         }
         /// UNAUTHENTICATED: the token is unknown or has expired. PERMISSION_DENIED: it does not allow the name or a
-        /// label, or the name is taken.
+        /// label, or the name is taken. UNIMPLEMENTED, here and in `Renew`: the protocols differ.
         pub async fn enrol(
             &mut self,
             request: impl tonic::IntoRequest<super::EnrolRequest>,
@@ -255,7 +260,7 @@ pub mod enrolment_server {
     #[async_trait]
     pub trait Enrolment: std::marker::Send + std::marker::Sync + 'static {
         /// UNAUTHENTICATED: the token is unknown or has expired. PERMISSION_DENIED: it does not allow the name or a
-        /// label, or the name is taken.
+        /// label, or the name is taken. UNIMPLEMENTED, here and in `Renew`: the protocols differ.
         async fn enrol(
             &self,
             request: tonic::Request<super::EnrolRequest>,
@@ -848,6 +853,53 @@ impl CronChange {
             "CRON_CHANGE_PAUSE" => Some(Self::Pause),
             "CRON_CHANGE_RESUME" => Some(Self::Resume),
             "CRON_CHANGE_REMOVE" => Some(Self::Remove),
+            _ => None,
+        }
+    }
+}
+/// What one check of `posel doctor` found. Credentials are masked in all of it.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Finding {
+    /// What was checked: `model`, `targets`, `mcp`, `docker` or `browser`.
+    #[prost(string, tag = "1")]
+    pub subject: ::prost::alloc::string::String,
+    #[prost(enumeration = "Health", tag = "2")]
+    pub health: i32,
+    #[prost(string, tag = "3")]
+    pub detail: ::prost::alloc::string::String,
+    /// What to do about it, unless it is well.
+    #[prost(string, tag = "4")]
+    pub fix: ::prost::alloc::string::String,
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum Health {
+    Unspecified = 0,
+    Ok = 1,
+    /// It is not there, and nothing in the configuration asks for it.
+    Off = 2,
+    Failed = 3,
+}
+impl Health {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "HEALTH_UNSPECIFIED",
+            Self::Ok => "HEALTH_OK",
+            Self::Off => "HEALTH_OFF",
+            Self::Failed => "HEALTH_FAILED",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "HEALTH_UNSPECIFIED" => Some(Self::Unspecified),
+            "HEALTH_OK" => Some(Self::Ok),
+            "HEALTH_OFF" => Some(Self::Off),
+            "HEALTH_FAILED" => Some(Self::Failed),
             _ => None,
         }
     }
@@ -2475,6 +2527,9 @@ pub struct StartEvent {
     pub model: ::prost::alloc::string::String,
     #[prost(bool, tag = "4")]
     pub resumed: bool,
+    /// The session is in a cluster. If the stream ends without `end`, `Attach` goes on with it at any controller.
+    #[prost(bool, tag = "5")]
+    pub movable: bool,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct TextEvent {
@@ -2527,6 +2582,9 @@ pub struct OutputEvent {
     /// Bytes before these that this client was too slow for.
     #[prost(uint64, tag = "5")]
     pub skipped: u64,
+    /// How far into what the command printed on this channel the data reaches. Masking makes their lengths differ.
+    #[prost(uint64, tag = "6")]
+    pub cursor: u64,
 }
 /// How a call ended on one target. Every target of a call gets exactly one.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -2559,6 +2617,9 @@ pub struct TargetResult {
     /// What is worth knowing whatever the outcome, such as that the container is a new one.
     #[prost(string, tag = "12")]
     pub note: ::prost::alloc::string::String,
+    /// The client that began the run may not have got all of its lossless output.
+    #[prost(bool, tag = "13")]
+    pub undelivered: bool,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ToolResultEvent {
@@ -3128,6 +3189,10 @@ pub struct Caller {
     /// Inventory files on the controller's machine, or host lists with commas, that replace the profile's.
     #[prost(string, repeated, tag = "4")]
     pub inventory: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// A random key, which makes it safe to send `Run`, `Exec` or `CallTool` again: a repeat starts nothing, and gets
+    /// `start` alone. In a cluster it also promises to `Attach` with the key when the stream breaks, and to `Confirm`.
+    #[prost(string, tag = "5")]
+    pub request: ::prost::alloc::string::String,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct RunRequest {
@@ -3335,8 +3400,27 @@ pub struct SessionInput {
     pub data: ::prost::bytes::Bytes,
     #[prost(bool, tag = "3")]
     pub close: bool,
+    /// In the first message: where its data stands in the input. After a failover a client sends again all that it has
+    /// kept, and a command that needs earlier bytes is cancelled.
+    #[prost(uint64, tag = "4")]
+    pub offset: u64,
 }
+/// The first of a stream has `session` and `request`, and the others have the rest.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Receipt {
+    #[prost(string, tag = "1")]
+    pub session: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub request: ::prost::alloc::string::String,
+    #[prost(string, tag = "3")]
+    pub target: ::prost::alloc::string::String,
+    /// The last `cursor` of each channel.
+    #[prost(uint64, tag = "4")]
+    pub stdout: u64,
+    #[prost(uint64, tag = "5")]
+    pub stderr: u64,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct AttachRequest {
     #[prost(string, tag = "1")]
     pub session: ::prost::alloc::string::String,
@@ -3350,6 +3434,11 @@ pub struct AttachRequest {
     /// Put each target's stored output in its result.
     #[prost(bool, tag = "5")]
     pub output: bool,
+    /// `Caller.request`, from the client that began this run. It gets the lossless output that follows `received`.
+    #[prost(string, tag = "6")]
+    pub request: ::prost::alloc::string::String,
+    #[prost(message, repeated, tag = "7")]
+    pub received: ::prost::alloc::vec::Vec<Receipt>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ListApprovalsRequest {}
@@ -3485,9 +3574,14 @@ pub struct ReadJobRequest {
     pub job: ::prost::alloc::string::String,
     #[prost(bool, tag = "2")]
     pub follow: bool,
+    /// The `cursor` of the last event that an earlier call brought.
+    #[prost(uint64, tag = "3")]
+    pub after: u64,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct JobEvent {
+    #[prost(uint64, tag = "3")]
+    pub cursor: u64,
     #[prost(oneof = "job_event::Event", tags = "1, 2")]
     pub event: ::core::option::Option<job_event::Event>,
 }
@@ -3516,6 +3610,14 @@ pub struct WriteJobRequest {
 pub struct KillJobRequest {
     #[prost(string, tag = "1")]
     pub job: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DiagnoseRequest {
+    #[prost(message, optional, tag = "1")]
+    pub caller: ::core::option::Option<Caller>,
+    /// Empty for the inventory and the default target, less the containers and sandboxes that would have to be made.
+    #[prost(string, tag = "2")]
+    pub on: ::prost::alloc::string::String,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ListTargetsRequest {
@@ -3840,6 +3942,29 @@ pub mod controller_client {
             let mut req = request.into_streaming_request();
             req.extensions_mut()
                 .insert(GrpcMethod::new("posel.v1.Controller", "SendInput"));
+            self.inner.client_streaming(req, path, codec).await
+        }
+        /// Says how much lossless output has arrived, for a run whose `start` is `movable` and whose caller has a `request`.
+        /// While this is open, the run knows that its client is there.
+        pub async fn confirm(
+            &mut self,
+            request: impl tonic::IntoStreamingRequest<Message = super::Receipt>,
+        ) -> std::result::Result<tonic::Response<super::Done>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/posel.v1.Controller/Confirm",
+            );
+            let mut req = request.into_streaming_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("posel.v1.Controller", "Confirm"));
             self.inner.client_streaming(req, path, codec).await
         }
         /// Replays a session's journal and, with `follow`, goes on until the session ends.
@@ -4587,6 +4712,31 @@ pub mod controller_client {
                 .insert(GrpcMethod::new("posel.v1.Controller", "ListMcpServers"));
             self.inner.unary(req, path, codec).await
         }
+        /// Tries the models, targets, MCP servers, Docker and the browser.
+        pub async fn diagnose(
+            &mut self,
+            request: impl tonic::IntoRequest<super::DiagnoseRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::Finding>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/posel.v1.Controller/Diagnose",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("posel.v1.Controller", "Diagnose"));
+            self.inner.server_streaming(req, path, codec).await
+        }
         /// Connects to them, lists their tools, and asks each one's `verify` question.
         pub async fn test_mcp_servers(
             &mut self,
@@ -4749,6 +4899,12 @@ pub mod controller_server {
         async fn send_input(
             &self,
             request: tonic::Request<tonic::Streaming<super::SessionInput>>,
+        ) -> std::result::Result<tonic::Response<super::Done>, tonic::Status>;
+        /// Says how much lossless output has arrived, for a run whose `start` is `movable` and whose caller has a `request`.
+        /// While this is open, the run knows that its client is there.
+        async fn confirm(
+            &self,
+            request: tonic::Request<tonic::Streaming<super::Receipt>>,
         ) -> std::result::Result<tonic::Response<super::Done>, tonic::Status>;
         /// Server streaming response type for the Attach method.
         type AttachStream: tonic::codegen::tokio_stream::Stream<
@@ -4975,6 +5131,17 @@ pub mod controller_server {
             &self,
             request: tonic::Request<super::ListMcpServersRequest>,
         ) -> std::result::Result<tonic::Response<super::McpServers>, tonic::Status>;
+        /// Server streaming response type for the Diagnose method.
+        type DiagnoseStream: tonic::codegen::tokio_stream::Stream<
+                Item = std::result::Result<super::Finding, tonic::Status>,
+            >
+            + std::marker::Send
+            + 'static;
+        /// Tries the models, targets, MCP servers, Docker and the browser.
+        async fn diagnose(
+            &self,
+            request: tonic::Request<super::DiagnoseRequest>,
+        ) -> std::result::Result<tonic::Response<Self::DiagnoseStream>, tonic::Status>;
         /// Connects to them, lists their tools, and asks each one's `verify` question.
         async fn test_mcp_servers(
             &self,
@@ -5338,6 +5505,51 @@ pub mod controller_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = SendInputSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.client_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/posel.v1.Controller/Confirm" => {
+                    #[allow(non_camel_case_types)]
+                    struct ConfirmSvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::ClientStreamingService<super::Receipt>
+                    for ConfirmSvc<T> {
+                        type Response = super::Done;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<tonic::Streaming<super::Receipt>>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::confirm(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ConfirmSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(
@@ -6797,6 +7009,52 @@ pub mod controller_server {
                     };
                     Box::pin(fut)
                 }
+                "/posel.v1.Controller/Diagnose" => {
+                    #[allow(non_camel_case_types)]
+                    struct DiagnoseSvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::ServerStreamingService<super::DiagnoseRequest>
+                    for DiagnoseSvc<T> {
+                        type Response = super::Finding;
+                        type ResponseStream = T::DiagnoseStream;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::DiagnoseRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::diagnose(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = DiagnoseSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
                 "/posel.v1.Controller/TestMcpServers" => {
                     #[allow(non_camel_case_types)]
                     struct TestMcpServersSvc<T: Controller>(pub Arc<T>);
@@ -7014,6 +7272,475 @@ pub mod controller_server {
     /// Generated gRPC service name
     pub const SERVICE_NAME: &str = "posel.v1.Controller";
     impl<T> tonic::server::NamedService for ControllerServer<T> {
+        const NAME: &'static str = SERVICE_NAME;
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct TunnelBytes {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub data: ::prost::bytes::Bytes,
+    #[prost(string, tag = "2")]
+    pub target: ::prost::alloc::string::String,
+    /// Empty for a joined machine. For the controller's own machine, the target's settings as JSON.
+    #[prost(string, tag = "3")]
+    pub local: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CutOffRequest {
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CutOffResponse {}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListParkedRequest {
+    #[prost(string, repeated, tag = "1")]
+    pub names: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListParkedResponse {
+    /// For those of the names that have a stream parked here, what their process calls itself. Later ones are greater.
+    #[prost(btree_map = "string, bytes", tag = "1")]
+    pub instances: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::bytes::Bytes,
+    >,
+    /// Whether this controller reaches etcd.
+    #[prost(bool, tag = "2")]
+    pub in_touch: bool,
+}
+/// Generated client implementations.
+pub mod peer_client {
+    #![allow(
+        unused_variables,
+        dead_code,
+        missing_docs,
+        clippy::wildcard_imports,
+        clippy::let_unit_value,
+        clippy::double_must_use,
+    )]
+    use tonic::codegen::*;
+    use tonic::codegen::http::Uri;
+    /// What the controllers of a cluster call on each other about workers. Only they can reach it.
+    #[derive(Debug, Clone)]
+    pub struct PeerClient<T> {
+        inner: tonic::client::Grpc<T>,
+    }
+    impl<T> PeerClient<T>
+    where
+        T: tonic::client::GrpcService<tonic::body::Body>,
+        T::Error: Into<StdError>,
+        T::ResponseBody: Body<Data = Bytes> + std::marker::Send + 'static,
+        <T::ResponseBody as Body>::Error: Into<StdError> + std::marker::Send,
+    {
+        pub fn new(inner: T) -> Self {
+            let inner = tonic::client::Grpc::new(inner);
+            Self { inner }
+        }
+        pub fn with_origin(inner: T, origin: Uri) -> Self {
+            let inner = tonic::client::Grpc::with_origin(inner, origin);
+            Self { inner }
+        }
+        pub fn with_interceptor<F>(
+            inner: T,
+            interceptor: F,
+        ) -> PeerClient<InterceptedService<T, F>>
+        where
+            F: tonic::service::Interceptor,
+            T::ResponseBody: Default,
+            T: tonic::codegen::Service<
+                http::Request<tonic::body::Body>,
+                Response = http::Response<
+                    <T as tonic::client::GrpcService<tonic::body::Body>>::ResponseBody,
+                >,
+            >,
+            <T as tonic::codegen::Service<
+                http::Request<tonic::body::Body>,
+            >>::Error: Into<StdError> + std::marker::Send + std::marker::Sync,
+        {
+            PeerClient::new(InterceptedService::new(inner, interceptor))
+        }
+        /// Compress requests with the given encoding.
+        ///
+        /// This requires the server to support it otherwise it might respond with an
+        /// error.
+        #[must_use]
+        pub fn send_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.inner = self.inner.send_compressed(encoding);
+            self
+        }
+        /// Enable decompressing responses.
+        #[must_use]
+        pub fn accept_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.inner = self.inner.accept_compressed(encoding);
+            self
+        }
+        /// Limits the maximum size of a decoded message.
+        ///
+        /// Default: `4MB`
+        #[must_use]
+        pub fn max_decoding_message_size(mut self, limit: usize) -> Self {
+            self.inner = self.inner.max_decoding_message_size(limit);
+            self
+        }
+        /// Limits the maximum size of an encoded message.
+        ///
+        /// Default: `usize::MAX`
+        #[must_use]
+        pub fn max_encoding_message_size(mut self, limit: usize) -> Self {
+            self.inner = self.inner.max_encoding_message_size(limit);
+            self
+        }
+        /// A byte stream to a worker that only this controller reaches. The first message names it, and has no data.
+        /// UNAVAILABLE: it is not connected here. FAILED_PRECONDITION: it is, but cannot be used.
+        pub async fn tunnel(
+            &mut self,
+            request: impl tonic::IntoStreamingRequest<Message = super::TunnelBytes>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::TunnelBytes>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static("/posel.v1.Peer/Tunnel");
+            let mut req = request.into_streaming_request();
+            req.extensions_mut().insert(GrpcMethod::new("posel.v1.Peer", "Tunnel"));
+            self.inner.streaming(req, path, codec).await
+        }
+        /// Cuts the streams of a machine that has been revoked.
+        pub async fn cut_off(
+            &mut self,
+            request: impl tonic::IntoRequest<super::CutOffRequest>,
+        ) -> std::result::Result<tonic::Response<super::CutOffResponse>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static("/posel.v1.Peer/CutOff");
+            let mut req = request.into_request();
+            req.extensions_mut().insert(GrpcMethod::new("posel.v1.Peer", "CutOff"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// For finding two processes that have joined under one name.
+        pub async fn list_parked(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListParkedRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListParkedResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static("/posel.v1.Peer/ListParked");
+            let mut req = request.into_request();
+            req.extensions_mut().insert(GrpcMethod::new("posel.v1.Peer", "ListParked"));
+            self.inner.unary(req, path, codec).await
+        }
+    }
+}
+/// Generated server implementations.
+pub mod peer_server {
+    #![allow(
+        unused_variables,
+        dead_code,
+        missing_docs,
+        clippy::wildcard_imports,
+        clippy::let_unit_value,
+        clippy::double_must_use,
+    )]
+    use tonic::codegen::*;
+    /// Generated trait containing gRPC methods that should be implemented for use with PeerServer.
+    #[async_trait]
+    pub trait Peer: std::marker::Send + std::marker::Sync + 'static {
+        /// Server streaming response type for the Tunnel method.
+        type TunnelStream: tonic::codegen::tokio_stream::Stream<
+                Item = std::result::Result<super::TunnelBytes, tonic::Status>,
+            >
+            + std::marker::Send
+            + 'static;
+        /// A byte stream to a worker that only this controller reaches. The first message names it, and has no data.
+        /// UNAVAILABLE: it is not connected here. FAILED_PRECONDITION: it is, but cannot be used.
+        async fn tunnel(
+            &self,
+            request: tonic::Request<tonic::Streaming<super::TunnelBytes>>,
+        ) -> std::result::Result<tonic::Response<Self::TunnelStream>, tonic::Status>;
+        /// Cuts the streams of a machine that has been revoked.
+        async fn cut_off(
+            &self,
+            request: tonic::Request<super::CutOffRequest>,
+        ) -> std::result::Result<tonic::Response<super::CutOffResponse>, tonic::Status>;
+        /// For finding two processes that have joined under one name.
+        async fn list_parked(
+            &self,
+            request: tonic::Request<super::ListParkedRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListParkedResponse>,
+            tonic::Status,
+        >;
+    }
+    /// What the controllers of a cluster call on each other about workers. Only they can reach it.
+    #[derive(Debug)]
+    pub struct PeerServer<T> {
+        inner: Arc<T>,
+        accept_compression_encodings: EnabledCompressionEncodings,
+        send_compression_encodings: EnabledCompressionEncodings,
+        max_decoding_message_size: Option<usize>,
+        max_encoding_message_size: Option<usize>,
+    }
+    impl<T> PeerServer<T> {
+        pub fn new(inner: T) -> Self {
+            Self::from_arc(Arc::new(inner))
+        }
+        pub fn from_arc(inner: Arc<T>) -> Self {
+            Self {
+                inner,
+                accept_compression_encodings: Default::default(),
+                send_compression_encodings: Default::default(),
+                max_decoding_message_size: None,
+                max_encoding_message_size: None,
+            }
+        }
+        pub fn with_interceptor<F>(
+            inner: T,
+            interceptor: F,
+        ) -> InterceptedService<Self, F>
+        where
+            F: tonic::service::Interceptor,
+        {
+            InterceptedService::new(Self::new(inner), interceptor)
+        }
+        /// Enable decompressing requests with the given encoding.
+        #[must_use]
+        pub fn accept_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.accept_compression_encodings.enable(encoding);
+            self
+        }
+        /// Compress responses with the given encoding, if the client supports it.
+        #[must_use]
+        pub fn send_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.send_compression_encodings.enable(encoding);
+            self
+        }
+        /// Limits the maximum size of a decoded message.
+        ///
+        /// Default: `4MB`
+        #[must_use]
+        pub fn max_decoding_message_size(mut self, limit: usize) -> Self {
+            self.max_decoding_message_size = Some(limit);
+            self
+        }
+        /// Limits the maximum size of an encoded message.
+        ///
+        /// Default: `usize::MAX`
+        #[must_use]
+        pub fn max_encoding_message_size(mut self, limit: usize) -> Self {
+            self.max_encoding_message_size = Some(limit);
+            self
+        }
+    }
+    impl<T, B> tonic::codegen::Service<http::Request<B>> for PeerServer<T>
+    where
+        T: Peer,
+        B: Body + std::marker::Send + 'static,
+        B::Error: Into<StdError> + std::marker::Send + 'static,
+    {
+        type Response = http::Response<tonic::body::Body>;
+        type Error = std::convert::Infallible;
+        type Future = BoxFuture<Self::Response, Self::Error>;
+        fn poll_ready(
+            &mut self,
+            _cx: &mut Context<'_>,
+        ) -> Poll<std::result::Result<(), Self::Error>> {
+            Poll::Ready(Ok(()))
+        }
+        fn call(&mut self, req: http::Request<B>) -> Self::Future {
+            match req.uri().path() {
+                "/posel.v1.Peer/Tunnel" => {
+                    #[allow(non_camel_case_types)]
+                    struct TunnelSvc<T: Peer>(pub Arc<T>);
+                    impl<T: Peer> tonic::server::StreamingService<super::TunnelBytes>
+                    for TunnelSvc<T> {
+                        type Response = super::TunnelBytes;
+                        type ResponseStream = T::TunnelStream;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<tonic::Streaming<super::TunnelBytes>>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Peer>::tunnel(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = TunnelSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/posel.v1.Peer/CutOff" => {
+                    #[allow(non_camel_case_types)]
+                    struct CutOffSvc<T: Peer>(pub Arc<T>);
+                    impl<T: Peer> tonic::server::UnaryService<super::CutOffRequest>
+                    for CutOffSvc<T> {
+                        type Response = super::CutOffResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::CutOffRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Peer>::cut_off(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = CutOffSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/posel.v1.Peer/ListParked" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListParkedSvc<T: Peer>(pub Arc<T>);
+                    impl<T: Peer> tonic::server::UnaryService<super::ListParkedRequest>
+                    for ListParkedSvc<T> {
+                        type Response = super::ListParkedResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListParkedRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Peer>::list_parked(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListParkedSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                _ => {
+                    Box::pin(async move {
+                        let mut response = http::Response::new(
+                            tonic::body::Body::default(),
+                        );
+                        let headers = response.headers_mut();
+                        headers
+                            .insert(
+                                tonic::Status::GRPC_STATUS,
+                                (tonic::Code::Unimplemented as i32).into(),
+                            );
+                        headers
+                            .insert(
+                                http::header::CONTENT_TYPE,
+                                tonic::metadata::GRPC_CONTENT_TYPE,
+                            );
+                        Ok(response)
+                    })
+                }
+            }
+        }
+    }
+    impl<T> Clone for PeerServer<T> {
+        fn clone(&self) -> Self {
+            let inner = self.inner.clone();
+            Self {
+                inner,
+                accept_compression_encodings: self.accept_compression_encodings,
+                send_compression_encodings: self.send_compression_encodings,
+                max_decoding_message_size: self.max_decoding_message_size,
+                max_encoding_message_size: self.max_encoding_message_size,
+            }
+        }
+    }
+    /// Generated gRPC service name
+    pub const SERVICE_NAME: &str = "posel.v1.Peer";
+    impl<T> tonic::server::NamedService for PeerServer<T> {
         const NAME: &'static str = SERVICE_NAME;
     }
 }

@@ -21,8 +21,8 @@ use crate::keyboard::Unechoed;
 use crate::render::style::{BOLD, DIM, paint};
 use crate::render::transcript::{Mode, Transcript};
 use crate::render::{screen, text};
-use crate::session::Session;
 use crate::session::signals::Interrupts;
+use crate::session::{Opening, Session};
 
 /// Talks until the input ends. `settings` goes with every message.
 pub async fn run(context: &Context, settings: RunRequest) -> Result<u8> {
@@ -99,7 +99,7 @@ impl Chat<'_> {
     async fn turn(&mut self, request: RunRequest) -> Result<Next> {
         let interactive = request.caller.as_ref().is_some_and(|caller| caller.interactive);
         let request = RunRequest { chat: self.hold().await?, ..request };
-        let session = Session::start(&self.client, self.client.clone().run(request)).await?;
+        let session = Session::start(&self.client, Opening::Run(request)).await?;
         self.settings.resume = Some(Resume::Session(session.id().to_owned()));
         let ending = session.follow(&mut Transcript::new(Mode::Chatting), interactive).await?;
         Ok(match ending.signal {

@@ -7,13 +7,13 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::render::transcript::{Mode, Transcript};
 use crate::render::{View, screen};
-use crate::session::Session;
+use crate::session::{Opening, Session};
 
 /// Shows the operator's last message, and the last thing that the model said to it.
 pub async fn show(client: &Client, session: &str) -> Result<()> {
     let request = AttachRequest { session: session.to_owned(), ..Default::default() };
     let mut last = LastExchange::default();
-    Session::watch(client, client.clone().attach(request)).await?.follow(&mut last, false).await?;
+    Session::watch(client, Opening::Attach(request)).await?.follow(&mut last, false).await?;
     screen::note("");
     let mut transcript = Transcript::new(Mode::Watching);
     last.message.iter().chain(&last.reply).try_for_each(|event| transcript.show(event))

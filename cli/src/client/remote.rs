@@ -1,32 +1,30 @@
-//! A controller on another machine: its address, the token for it, and the authority that it must show.
+//! A controller on another machine, or a cluster: its addresses, the token for it, and the authority that it must show.
 
 use std::{fs, io::Write, path::PathBuf, sync::Arc};
 
-use hyper_util::rt::TokioIo;
 use posel_config::{Profile, file};
-use posel_pki::{Address, Pin, Protocol, Token};
+use posel_pki::{Addresses, Pin, Protocol, Token};
 use serde_json::{Value, json};
-use tonic::{body::Body, codegen::http};
-use tower::ServiceExt;
+use tonic::codegen::http;
 
-use super::{Client, client_over, endpoint};
-use crate::error::{Error, Result, root_cause};
+use super::{Client, client_over, route::Route};
+use crate::error::{Error, Result};
 
 pub const TOKEN_VARIABLE: &str = "POSEL_TOKEN";
 const AUTHORITY_VARIABLE: &str = "POSEL_CA";
 
 pub struct Remote {
-    pub address: Address,
+    pub address: Addresses,
     pub token: Token,
 }
 
 impl Remote {
     /// The controller at `url`, with the token from the environment or else from a login to it.
     pub fn at(url: &str, profile: &Profile) -> Result<Self> {
-        let address: Address = url.parse().map_err(Error::usage)?;
+        let address: Addresses = url.parse().map_err(Error::usage)?;
         let token = match variable(TOKEN_VARIABLE) {
             Some(token) => Some(token.parse().map_err(|error| Error::Usage(format!("{TOKEN_VARIABLE}: {error}")))?),
-            None => Self::saved(profile)?.filter(|saved| saved.address == address).map(|saved| saved.token),
+            None => Self::saved(profile)?.filter(|saved| saved.address.overlaps(&address)).map(|saved| saved.token),
         };
         let missing =
             || Error::Usage(format!("{address} needs a token: set {TOKEN_VARIABLE}, or run `posel login {address}`"));
@@ -68,28 +66,13 @@ impl Remote {
     }
 
     pub async fn connect(&self) -> Result<Client> {
-        let address = self.address.clone();
-        let tls = Arc::new(posel_pki::client_config(self.pin()?, Protocol::Grpc).map_err(Error::usage)?);
-        let connector = tower::service_fn(move |_| {
-            let (address, tls) = (address.clone(), tls.clone());
-            async move {
-                let explain = |error| match Address::is_stranger(&error) {
-                    true => std::io::Error::other("its certificate is not from the authority that this token is for"),
-                    false => error,
-                };
-                address.connect(tls).await.map(TokioIo::new).map_err(explain)
-            }
-        });
-        let unreachable =
-            |error| Error::Usage(format!("cannot reach the controller at {}: {}", self.address, root_cause(&error)));
-        let channel = endpoint().connect_with_connector(connector).await.map_err(unreachable)?;
+        let tls = posel_pki::client_config(self.pin()?, Protocol::Grpc).map_err(Error::usage)?;
         let mut bearer =
             http::HeaderValue::try_from(format!("Bearer {}", self.token.expose())).map_err(Error::usage)?;
         bearer.set_sensitive(true);
-        Ok(client_over(channel.map_request(move |mut request: http::Request<Body>| {
-            request.headers_mut().insert(http::header::AUTHORIZATION, bearer.clone());
-            request
-        })))
+        let route = Arc::new(Route::new(self.address.clone(), tls, bearer));
+        route.channel(false).await.map_err(Error::Usage)?;
+        Ok(client_over(tower::service_fn(move |request| route.clone().send(request))))
     }
 
     /// A token names its authority, so `POSEL_CA` is for those who want to name it themselves.

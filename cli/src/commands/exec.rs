@@ -121,7 +121,7 @@ impl Args {
         };
         let client = context.client().await?;
         let mut view = Fleet::new(layout);
-        let mut session = Session::start(&client, client.clone().exec(request)).await?;
+        let mut session = Session::start(&client, request.into()).await?;
         if stdin {
             session.forward_stdin();
         }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::client::{Client, Context};
-use crate::error::{Error, FAILURE, Result, SUCCESS, signal_status, success_if};
+use crate::client::{Client, Context, FAILOVER, PAUSE, persist};
+use crate::error::{Error, FAILURE, Result, SUCCESS, is_passing, signal_status, success_if};
 use crate::keyboard::{self, Keyboard};
 use crate::render::json::optional;
 use crate::render::pipe::Pipe;
@@ -80,11 +80,11 @@ impl Args {
             }
             Verb::Logs { job, follow } => {
                 reach(context, &mut client, &job).await?;
-                read(client, job, follow).await.map(|_| SUCCESS)
+                read(context, client, job, follow).await.map(|_| SUCCESS)
             }
             Verb::Attach { job } => {
                 let has_pty = reach(context, &mut client, &job).await?.iter().any(|job| job.pty);
-                attach(client, job, has_pty).await
+                attach(context, client, job, has_pty).await
             }
             Verb::Kill { jobs } => {
                 let mut all_dead = true;
@@ -118,10 +118,22 @@ async fn reach(context: &Context, client: &mut Client, job: &str) -> Result<Vec<
 }
 
 /// Prints a job's output, and returns its state.
-async fn read(mut client: Client, job: String, follow: bool) -> Result<Job> {
-    let mut events = client.read_job(ReadJobRequest { job, follow }).await?.into_inner();
+async fn read(context: &Context, client: Client, job: String, follow: bool) -> Result<Job> {
+    let open = |request| async { client.clone().read_job(request).await.map(tonic::Response::into_inner) };
+    let mut request = ReadJobRequest { job, follow, after: 0 };
+    let mut events = open(tonic::Request::new(request.clone())).await?;
     let mut pipe = Pipe::default();
-    while let Some(event) = events.message().await? {
+    loop {
+        let event = match events.message().await {
+            // Any controller of a cluster can go on with it, as can one that has restarted.
+            Err(status) if is_passing(&status) && context.is_remote() => {
+                tokio::time::sleep(PAUSE).await;
+                events = persist(FAILOVER, request.clone(), open).await?;
+                continue;
+            }
+            event => event?.ok_or_else(|| Error::failed("the controller ended the stream early"))?,
+        };
+        request.after = event.cursor;
         match event.event {
             Some(job_event::Event::Output(chunk)) => pipe.write(chunk.channel(), &chunk.data)?,
             Some(job_event::Event::State(job)) if matches!(job.status.as_str(), "lost" | "unreachable") => {
@@ -136,10 +148,9 @@ async fn read(mut client: Client, job: String, follow: bool) -> Result<Job> {
             None => {}
         }
     }
-    Err(Error::failed("the controller ended the stream early"))
 }
 
-async fn attach(client: Client, id: String, has_pty: bool) -> Result<u8> {
+async fn attach(context: &Context, client: Client, id: String, has_pty: bool) -> Result<u8> {
     let is_typed = io::stdin().is_terminal();
     // A program on a PTY does its own echo and line editing, and wants Ctrl-C for itself.
     let key_by_key = is_typed && has_pty;
@@ -153,7 +164,7 @@ async fn attach(client: Client, id: String, has_pty: bool) -> Result<u8> {
     let input = stdin::may_have_input().then(|| if key_by_key { keys() } else { stdin::chunks() });
     let typing = AbortOnDropHandle::new(tokio::spawn(write(client.clone(), id.clone(), input, !key_by_key)));
     let status = tokio::select! {
-        job = read(client, id, true) => job.map(|job| exit_status(&job)),
+        job = read(context, client, id, true) => job.map(|job| exit_status(&job)),
         detached = typing => detached.unwrap_or_else(|error| Err(Error::failed(error))).map(|()| SUCCESS),
         signal = interrupts.next() => Ok(signal_status(signal.as_raw_value())),
     };

@@ -18,7 +18,7 @@ In CI, set POSEL_CONTROLLER and POSEL_TOKEN instead.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The address of `posel serve --listen`, as https://HOST:PORT
+    /// The address of `posel serve --listen`, as https://HOST:PORT, or those of a cluster with commas
     url: Option<String>,
     /// From `posel token create`. Left out, it is read from POSEL_TOKEN, the terminal or stdin, where no other user sees it
     #[arg(long, requires = "url")]

@@ -9,7 +9,7 @@ use crate::render::fleet::{Fleet, Layout};
 use crate::render::json::EventLines;
 use crate::render::screen::{self, STDOUT};
 use crate::render::transcript::{Mode, Transcript};
-use crate::session::Session;
+use crate::session::{Opening, Session};
 use crate::stdin;
 
 const EXAMPLES: &str = "\
@@ -112,7 +112,7 @@ impl Args {
             return detach(context, request, self.json).await;
         }
         let client = context.client().await?;
-        let session = Session::start(&client, client.clone().run(request)).await?;
+        let session = Session::start(&client, Opening::Run(request)).await?;
         let mut view = view(&session, self.json, Mode::Running);
         Ok(session.follow(view.as_mut(), interactive).await?.exit_status())
     }
@@ -129,7 +129,7 @@ pub fn view(session: &Session, json: bool, mode: Mode) -> Box<dyn View> {
 
 async fn detach(context: &Context, request: RunRequest, json: bool) -> Result<u8> {
     let client = context.lasting_client().await?;
-    let session = Session::watch(&client, client.clone().run(request)).await?;
+    let session = Session::watch(&client, Opening::Run(request)).await?;
     if json {
         EventLines::default().show(session.first_event())?;
     } else {

@@ -13,7 +13,7 @@ use crate::keyboard;
 use crate::render::table::{Format, Table};
 use crate::render::transcript::Mode;
 use crate::render::{screen, text};
-use crate::session::Session;
+use crate::session::{Opening, Session};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -137,15 +137,15 @@ impl Args {
 
 async fn show(client: &Client, session: String, json: bool) -> Result<u8> {
     let request = AttachRequest { session, output: json, ..Default::default() };
-    let session = Session::watch(client, client.clone().attach(request)).await?;
+    let session = Session::watch(client, Opening::Attach(request)).await?;
     let mut view = view(&session, json, Mode::Reading);
     Ok(success_if(session.follow(view.as_mut(), false).await?.is_intact()))
 }
 
 async fn attach(client: &Client, session: String, json: bool) -> Result<u8> {
     let interactive = keyboard::is_attended();
-    let request = AttachRequest { session, after: 0, follow: true, interactive, output: true };
-    let session = Session::watch(client, client.clone().attach(request)).await?;
+    let request = AttachRequest { session, after: 0, follow: true, interactive, output: true, ..Default::default() };
+    let session = Session::watch(client, Opening::Attach(request)).await?;
     if interactive {
         screen::progress(&format!("Attached to {}. Ctrl-C leaves it running.", session.id()));
     }

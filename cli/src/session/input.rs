@@ -4,10 +4,9 @@ use std::io::{self, IsTerminal};
 
 use posel_proto::SessionInput;
 use tokio::sync::{mpsc, oneshot};
-use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::client::Client;
+use super::Session;
 use crate::error::Error;
 use crate::render::screen;
 use crate::stdin;
@@ -18,13 +17,13 @@ pub struct Forwarding {
 }
 
 impl Forwarding {
-    pub fn spawn(mut client: Client, session: String) -> Self {
-        let (begin, targets) = oneshot::channel();
+    pub fn spawn(session: &Session) -> Self {
+        let ((begin, targets), (sender, messages)) = (oneshot::channel(), mpsc::channel(1));
+        let (sending, session) = (session.send_input(messages), session.id().to_owned());
         let task = tokio::spawn(async move {
-            let (sender, messages) = mpsc::channel(1);
             // The controller cancels a command whose input breaks off, and a lost controller shows in the events.
             let send = async {
-                match client.send_input(ReceiverStream::new(messages)).await {
+                match sending.await {
                     Err(status) if std::error::Error::source(&status).is_none() => screen::error(status.message()),
                     _ => {}
                 }
@@ -59,7 +58,11 @@ async fn feed(sender: &mpsc::Sender<SessionInput>, mut session: String, wanted: 
     if wanted {
         let mut chunks = stdin::chunks();
         while let Some(data) = chunks.recv().await.transpose()? {
-            if sender.send(SessionInput { session: std::mem::take(&mut session), data, close: false }).await.is_err() {
+            if sender
+                .send(SessionInput { session: std::mem::take(&mut session), data, ..Default::default() })
+                .await
+                .is_err()
+            {
                 return Ok(());
             }
         }

@@ -16,7 +16,7 @@ pub async fn log_in(client: &Client, caller: Caller, targets: Vec<&str>) -> Resu
     let program = Some(Program::Command("true".to_owned()));
     let request = ExecRequest { caller: Some(caller), on: targets.join(","), program, ..ExecRequest::default() };
     // If this caller may not run it, the first refusals stand.
-    let Ok(session) = Session::start(client, client.clone().exec(request)).await else { return Ok(false) };
+    let Ok(session) = Session::start(client, request.into()).await else { return Ok(false) };
     match session.follow(&mut Unseen, true).await?.signal {
         Some(_) => Err(Error::failed("interrupted")),
         None => signals::exit_on_next().map(|()| true),

@@ -11,7 +11,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::client::Client;
+use super::Handle;
 use crate::prompt::{self, Reply};
 use crate::render::screen;
 
@@ -33,8 +33,7 @@ struct Asking {
 }
 
 pub struct Prompts {
-    client: Client,
-    session: String,
+    session: Handle,
     interactive: bool,
     queue: VecDeque<Queued>,
     asking: Option<Asking>,
@@ -44,9 +43,9 @@ pub struct Prompts {
 }
 
 impl Prompts {
-    pub fn new(client: Client, session: String, interactive: bool) -> Self {
+    pub fn new(session: Handle, interactive: bool) -> Self {
         let (queue, held, answers) = Default::default();
-        Self { client, session, interactive, queue, asking: None, held, held_bytes: 0, answers }
+        Self { session, interactive, queue, asking: None, held, held_bytes: 0, answers }
     }
 
     pub fn is_asking(&self) -> bool {
@@ -121,11 +120,11 @@ impl Prompts {
     }
 
     fn answer(&mut self, prompt: u64, Reply { decision, text }: Reply) {
-        let request = AnswerRequest { session: self.session.clone(), prompt, decision: decision.into(), text };
-        let mut client = self.client.clone();
+        let request = AnswerRequest { session: String::new(), prompt, decision: decision.into(), text };
+        let session = self.session.clone();
         self.answers.spawn(async move {
             // A no that comes too late changes nothing.
-            if let (Err(status), true) = (client.answer(request).await, decision != posel_proto::Decision::No) {
+            if let (Err(status), true) = (session.answer(request).await, decision != posel_proto::Decision::No) {
                 screen::warning(&format!("the answer was not taken: {}", status.message()));
             }
         });

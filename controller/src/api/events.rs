@@ -49,7 +49,8 @@ impl Converter {
                 self.started = true;
                 let (kind, title, model) =
                     (setup.kind.as_str().to_owned(), show(&setup.title), setup.model_name.clone());
-                Kind::Start(proto::StartEvent { kind, title, model, resumed: entry.position > 1 })
+                let movable = self.controller.is_clustered();
+                Kind::Start(proto::StartEvent { kind, title, model, resumed: entry.position > 1, movable })
             }
             Event::User { text } => Kind::User(TextEvent { text: show(text) }),
             Event::Notice(notice) if !notice.text.is_empty() => Kind::Notice(TextEvent { text: show(&notice.text) }),
@@ -105,6 +106,7 @@ impl Converter {
             | Event::Resolved { .. }
             | Event::Dispatched { .. }
             | Event::InputSeen
+            | Event::Stopping { .. }
             | Event::Spent(_)
             | Event::Allowed(_)
             | Event::Todos(_)
@@ -139,6 +141,7 @@ impl Converter {
                 channel: if output.stderr { proto::Channel::Stderr } else { proto::Channel::Stdout }.into(),
                 data: output.data,
                 skipped: output.skipped,
+                cursor: output.cursor,
             }),
         })
     }
@@ -177,6 +180,7 @@ impl Converter {
             duration_ms: report.duration_ms,
             error: report.error.clone(),
             note: report.note.clone(),
+            undelivered: report.undelivered,
             stdout: self.output(&report.stdout).await,
             stderr: self.output(&report.stderr).await,
             omitted_bytes: report.stdout.omitted.saturating_add(report.stderr.omitted),

@@ -34,18 +34,23 @@ pub async fn read(
     request: proto::ReadJobRequest,
 ) -> Result<Stream<proto::JobEvent>, RequestError> {
     let job = on_one_target(controller, &principal, &request.job).await?;
-    let log = Log::open(controller, &job, if request.follow { Follow::Tree } else { Follow::None }, 0).await?;
-    let output = stream::unfold(log, async |mut log| {
+    // Cursors count masked bytes, as the store does. A worker's output is read from its start, to be masked alike.
+    let (after, from) = (request.after, if job.may_be_running() { 0 } else { request.after });
+    let log = Log::open(controller, &job, if request.follow { Follow::Tree } else { Follow::None }, from).await?;
+    let output = stream::unfold((log, from), move |(mut log, start)| async move {
         // If the log breaks off, the state that follows says why.
-        let data = log.next().await.ok()??.into_text();
-        Some((Ok(job_event::Event::Output(proto::OutputChunk { data, ..Default::default() })), log))
+        let masked = log.next().await.ok()??;
+        let cursor = start.saturating_add(masked.span());
+        let data = masked.skip(after.saturating_sub(start)).into_text();
+        let event = Some(job_event::Event::Output(proto::OutputChunk { data, ..Default::default() }));
+        Some((Ok(proto::JobEvent { event, cursor: cursor.max(after) }), (log, cursor)))
     });
     let controller = controller.clone();
     let state = stream::once(async move {
         let job = job.refreshed(&controller).await.map_err(|error| tonic::Status::unavailable(error.to_string()))?;
-        Ok(job_event::Event::State(summary(&job)))
+        Ok(proto::JobEvent { event: Some(job_event::Event::State(summary(&job))), cursor: 0 })
     });
-    Ok(output.chain(state).map(|event| event.map(|event| proto::JobEvent { event: Some(event) })).boxed())
+    Ok(output.chain(state).boxed())
 }
 
 /// Typing into a job can run anything, so it goes through the door and is journalled like a command.

@@ -1,14 +1,21 @@
 //! The calls on a session that exists.
 
-use std::sync::Arc;
-
-use futures::StreamExt;
+use futures::{
+    StreamExt,
+    future::{join_all, try_join_all},
+};
 use posel_proto::{self as proto, Done};
 use posel_store::SessionRow;
-use tokio_util::io::ReaderStream;
+use tokio_util::{io::ReaderStream, sync::DropGuard};
 use tonic::Streaming;
 
-use super::{Principal, Stream, events::Converter, given, start, streams};
+use super::{
+    Principal, Stream,
+    events::Converter,
+    given, rejoin,
+    route::{self, Place},
+    start, streams,
+};
 use crate::{
     Controller, RequestError,
     guard::Confinement,
@@ -16,26 +23,23 @@ use crate::{
     session::{Amendments, Answered, Session},
 };
 
-/// A session that this process runs.
-async fn live(controller: &Controller, principal: &Principal, id: &str) -> Result<Arc<Session>, RequestError> {
-    if let Some(session) = controller.live_session(id).filter(|session| principal.sees(&session.setup.user)) {
-        return Ok(session);
-    }
-    let id = principal.session(controller, id).await?.id;
-    controller
-        .live_session(&id)
-        .ok_or_else(|| RequestError::NotFound(format!("session {id} is not running on this controller")))
-}
-
 pub async fn send_input(
     controller: &Controller,
     principal: Principal,
     mut input: Streaming<proto::SessionInput>,
 ) -> Result<Done, RequestError> {
     let Ok(Some(mut message)) = input.message().await else { return Ok(Done {}) };
-    // A command need not read its input, and may have ended already.
-    let Some(session) = controller.live_session(&message.session) else { return Ok(Done {}) };
+    let session = match route::find(controller, &principal, &message.session).await? {
+        Place::Here(session) => session,
+        Place::There(peer) => {
+            return peer.feed(message, input, |mut peer, input| async move { peer.send_input(input).await }).await;
+        }
+        Place::Moving(row) => return Err(route::moving(&row.id)),
+        // A command need not read its input, and may have ended already.
+        Place::Nowhere(_) => return Ok(Done {}),
+    };
     principal.require(session.setup.user == principal.name, "feed other people's commands")?;
+    let mut offset = message.offset;
     let forward = async {
         loop {
             if !message.data.is_empty() {
@@ -43,7 +47,9 @@ pub async fn send_input(
                     session.journal.record(session.user(), Event::InputSeen);
                     session.journal.sync().await?;
                 }
-                let pushed = session.input.push(message.data).await;
+                let start = offset;
+                offset = offset.saturating_add(message.data.len() as u64);
+                let pushed = session.input.push(start, message.data).await.inspect_err(|_| session.cancel.cancel());
                 pushed.map_err(|error| RequestError::Unavailable(format!("the input cannot be held: {error}")))?;
             }
             if message.close {
@@ -54,16 +60,32 @@ pub async fn send_input(
             message = next.ok_or_else(|| RequestError::Unavailable("the input broke off".to_owned()))?;
         }
     };
-    // Part of the input must not pass for all of it.
-    let broken_off = session.cancel.clone().drop_guard();
+    // Part of the input must not pass for all of it, though a tethered client has time to send the rest.
+    let broken_off = (!session.tether.holds).then(|| session.cancel.clone().drop_guard());
     let result = tokio::select! {
         result = forward => result,
         _ = session.journal.broken() => Ok(Done {}),
     };
     if result.is_ok() {
-        broken_off.disarm();
+        broken_off.map(DropGuard::disarm);
     }
     result
+}
+
+pub async fn confirm(
+    controller: &Controller,
+    principal: Principal,
+    mut receipts: Streaming<proto::Receipt>,
+) -> Result<Done, RequestError> {
+    let Ok(Some(first)) = receipts.message().await else { return Ok(Done {}) };
+    match route::find(controller, &principal, &first.session).await? {
+        Place::Here(session) => rejoin::confirm(&session, &principal, first, receipts).await,
+        Place::There(peer) => {
+            peer.feed(first, receipts, |mut peer, receipts| async move { peer.confirm(receipts).await }).await
+        }
+        Place::Moving(row) => Err(route::moving(&row.id)),
+        Place::Nowhere(_) => Ok(Done {}),
+    }
 }
 
 pub async fn attach(
@@ -71,28 +93,52 @@ pub async fn attach(
     principal: Principal,
     mut request: proto::AttachRequest,
 ) -> Result<Stream<proto::Event>, RequestError> {
-    let row = principal.session(controller, &request.session).await?;
     request.interactive &= principal.grant.role >= Role::Operator;
-    match controller.live_session(&row.id).filter(|_| request.follow) {
-        Some(session) => Ok(streams::attach(session, &request)),
-        None => streams::replay(controller, row, &request).await,
+    if !request.follow {
+        return streams::replay(controller, principal.session(controller, &request.session).await?, &request).await;
+    }
+    route::across_failover(controller, &principal, || follow(controller, &principal, request.clone())).await
+}
+
+async fn follow(
+    controller: &Controller,
+    principal: &Principal,
+    request: proto::AttachRequest,
+) -> Result<Stream<proto::Event>, RequestError> {
+    // As the journal has it. A peer is given the key itself.
+    let own = proto::AttachRequest { request: rejoin::request_name(principal, &request.request), ..request.clone() };
+    match route::find(controller, principal, &request.session).await? {
+        Place::Here(session) => streams::attach(session, &own),
+        Place::There(peer) => {
+            let events = peer.clone().call(|mut peer| async move { peer.attach(request).await }).await?;
+            Ok(peer.relay(events))
+        }
+        Place::Moving(row) => Err(route::moving(&row.id)),
+        Place::Nowhere(row) => streams::replay(controller, row, &own).await,
     }
 }
 
 pub async fn list_approvals(
     controller: &Controller,
     principal: Principal,
-    _request: proto::ListApprovalsRequest,
+    request: proto::ListApprovalsRequest,
 ) -> Result<proto::ListApprovalsResponse, RequestError> {
+    let ask_others = || {
+        let others = route::others(controller, &principal).into_iter();
+        try_join_all(others.map(|peer| peer.call(move |mut peer| async move { peer.list_approvals(request).await })))
+    };
+    let others = route::across_failover(controller, &principal, ask_others).await?;
+    let mut prompts: Vec<_> = others.into_iter().flat_map(|listed| listed.prompts).collect();
     let sessions: Vec<_> = controller.live.lock().values().cloned().collect();
-    let mut prompts = Vec::new();
     for session in sessions.iter().filter(|session| principal.sees(&session.setup.user)) {
         let mut converter = Converter::new(controller, &session.id, session.masker().clone(), false);
         for entry in session.open_approvals() {
             prompts.extend(converter.entry(&entry, Default::default(), entry.position).await);
         }
     }
-    prompts.sort_by_key(|prompt| prompt.time_ms);
+    // A session that has just moved may be listed by two.
+    prompts.sort_by_key(|prompt| (prompt.time_ms, prompt.session.clone(), prompt.position));
+    prompts.dedup();
     Ok(proto::ListApprovalsResponse { prompts })
 }
 
@@ -101,18 +147,34 @@ pub async fn answer(
     principal: Principal,
     request: proto::AnswerRequest,
 ) -> Result<Done, RequestError> {
+    route::across_failover(controller, &principal, || deliver(controller, &principal, request.clone())).await
+}
+
+async fn deliver(
+    controller: &Controller,
+    principal: &Principal,
+    request: proto::AnswerRequest,
+) -> Result<Done, RequestError> {
+    let session = match route::find(controller, principal, &request.session).await? {
+        Place::Here(session) => session,
+        Place::There(peer) => return peer.call(|mut peer| async move { peer.answer(request).await }).await,
+        Place::Moving(row) => return Err(route::moving(&row.id)),
+        Place::Nowhere(row) => {
+            return Err(RequestError::NotFound(format!("session {} is not running on this controller", row.id)));
+        }
+    };
     let decision = match request.decision() {
         proto::Decision::No => Decision::No,
         proto::Decision::Once => Decision::Once,
         proto::Decision::Session => Decision::Session,
         proto::Decision::Always => Decision::Always,
     };
-    let session = live(controller, &principal, &request.session).await?;
     if decision != Decision::No {
-        may_say_yes(&principal, &session, request.prompt, decision)?;
+        may_say_yes(principal, &session, request.prompt, decision)?;
     }
-    let answered = Answered { by: Actor::User(principal.name), answer: Answer { decision, text: request.text } };
-    session.answer(request.prompt, answered)?;
+    let answered =
+        Answered { by: Actor::User(principal.name.clone()), answer: Answer { decision, text: request.text } };
+    session.answer(request.prompt, answered).await?;
     Ok(Done {})
 }
 
@@ -148,11 +210,13 @@ pub async fn cancel(
     principal: Principal,
     request: proto::CancelRequest,
 ) -> Result<Done, RequestError> {
-    if let Ok(session) = live(controller, &principal, &request.session).await {
-        session.stop(request.gently);
-        return Ok(Done {});
+    let stop = || stop_where_it_runs(controller, &principal, request.clone());
+    match route::across_failover(controller, &principal, stop).await {
+        Ok(true) => return Ok(Done {}),
+        Err(error) if error.is_usage() || principal.forwarded => return Err(error),
+        _ => {}
     }
-    // Another process runs it, or none does. Taking it over stops the one and finds what the other left running.
+    // A process that cannot be told runs it, or none does. Taking it over stops the one and finds what the other left running.
     let row = principal.session(controller, &request.session).await?;
     if row.status == SessionRow::RUNNING {
         let opened =
@@ -160,6 +224,44 @@ pub async fn cancel(
         streams::run(opened).count().await;
     }
     Ok(Done {})
+}
+
+/// Says whether there was a controller to tell.
+async fn stop_where_it_runs(
+    controller: &Controller,
+    principal: &Principal,
+    request: proto::CancelRequest,
+) -> Result<bool, RequestError> {
+    match route::find(controller, principal, &request.session).await? {
+        Place::Here(session) => {
+            session.stop(request.gently);
+            if controller.is_clustered() {
+                session.journal.sync().await?;
+            }
+        }
+        Place::There(peer) => drop(peer.call(|mut peer| async move { peer.cancel(request).await }).await?),
+        Place::Moving(row) => return Err(route::moving(&row.id)),
+        Place::Nowhere(_) => return Ok(false),
+    }
+    Ok(true)
+}
+
+/// Cancels what a user has running here and, in a cluster, anywhere.
+pub async fn cancel_all(controller: &Controller, principal: &Principal, user: &str) -> Result<(), RequestError> {
+    controller
+        .live
+        .lock()
+        .values()
+        .filter(|session| session.setup.user == user)
+        .for_each(|session| session.stop(false));
+    if !controller.is_clustered() {
+        return Ok(());
+    }
+    let rows = controller.store.running_sessions().await?.into_iter();
+    let cancels = rows
+        .filter(|row| row.user == user && row.kind != SessionRow::SUBAGENT)
+        .map(|row| cancel(controller, principal.clone(), proto::CancelRequest { session: row.id, gently: false }));
+    join_all(cancels).await.into_iter().try_for_each(|cancelled| cancelled.map(drop))
 }
 
 pub async fn list(

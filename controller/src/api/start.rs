@@ -3,7 +3,7 @@
 use futures::StreamExt;
 use posel_proto::{self as proto, exec_request, run_request::Resume};
 
-use super::{Principal, Stream, given, streams};
+use super::{Principal, Stream, given, rejoin, streams};
 use crate::{
     Controller, RequestError,
     fleet::{Delivery, Rollout},
@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub fn client(principal: &Principal, caller: Option<proto::Caller>) -> Result<Client, RequestError> {
-    let proto::Caller { directory, environment, interactive, inventory } = caller.unwrap_or_default();
+    let proto::Caller { directory, environment, interactive, inventory, request } = caller.unwrap_or_default();
     principal.check_inventory(&inventory)?;
     // They describe another machine, unless the caller came through the profile's socket.
     let (directory, environment) =
@@ -27,6 +27,8 @@ pub fn client(principal: &Principal, caller: Option<proto::Caller>) -> Result<Cl
         inventory,
         parent: None,
         chat: None,
+        request: rejoin::request_name(principal, &request),
+        taken_over: false,
     })
 }
 
@@ -45,7 +47,14 @@ pub async fn run(
     let amendments = amendments(request.clone());
     let mut client = client(&principal, request.caller)?;
     client.interactive &= !request.detach;
-    client.chat = given(request.chat).map(|id| controller.chats.find(&id, &principal.name)).transpose()?;
+    if let Some(start) = rejoin::repeated(controller, &client, resumed.as_deref()).await? {
+        return Ok(start);
+    }
+    client.chat = match given(request.chat).map(|id| controller.chats.find(&id, &principal.name)) {
+        // It was open on a controller that has gone. This turn does without what the chat would have passed on.
+        Some(Err(_)) if !client.request.is_empty() => None,
+        chat => chat.transpose()?,
+    };
     let opened = match resumed {
         Some(id) => controller.resume_session(&id, client, amendments, false).await?,
         None => controller.create_session(Kind::Agent, &request.task, client, amendments).await?,
@@ -90,6 +99,9 @@ pub async fn exec(
     request: proto::ExecRequest,
 ) -> Result<Stream<proto::Event>, RequestError> {
     let mut client = client(&principal, request.caller.clone())?;
+    if let Some(start) = rejoin::repeated(controller, &client, None).await? {
+        return Ok(start);
+    }
     let mut amendments = Amendments { on: given(request.on.clone()), ..Amendments::default() };
     let mut exec = request.program.clone().map(|program| exec_from(program, &request));
     if !request.retry.is_empty() {
@@ -118,8 +130,11 @@ pub async fn call_tool(
     request: proto::CallToolRequest,
 ) -> Result<Stream<proto::Event>, RequestError> {
     let amendments = Amendments { on: given(request.on), ..Amendments::default() };
-    let opened =
-        open_tool_call(controller, client(&principal, request.caller)?, amendments, &request.tool, request.arguments);
+    let client = client(&principal, request.caller)?;
+    if let Some(start) = rejoin::repeated(controller, &client, None).await? {
+        return Ok(start);
+    }
+    let opened = open_tool_call(controller, client, amendments, &request.tool, request.arguments);
     Ok(streams::run(opened.await?))
 }
 
@@ -143,8 +158,8 @@ pub async fn call_and_wait(
 ) -> Result<(), RequestError> {
     let opened =
         open_tool_call(controller, client(&principal, None)?, Amendments::default(), tool, arguments.to_string());
-    let last = streams::run(opened.await?).fold(None, async |_, event| event.ok()).await;
-    match last.and_then(|event| event.kind) {
+    let last = streams::run(opened.await?).fold(None, async |_, event| Some(event)).await;
+    match last.transpose()?.and_then(|event| event.kind) {
         Some(proto::event::Kind::End(end)) if end.status() != proto::Status::Completed => {
             Err(RequestError::Unavailable(end.error))
         }

@@ -1,4 +1,5 @@
 //! A session as a stream of events, which always starts with `start` and ends with `end`.
+//! In a cluster, one whose session goes on elsewhere ends with UNAVAILABLE instead.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -6,11 +7,11 @@ use futures::{StreamExt, stream};
 use posel_proto::{self as proto, event::Kind};
 use posel_store::SessionRow;
 
-use super::{Stream, events::Converter};
+use super::{Stream, events::Converter, rejoin};
 use crate::{
     Controller, RequestError,
     journal::{self, Ending, Entry, Event, Item, Live, Status, Subscription, View},
-    session::{Opened, Session},
+    session::{Grip, Opened, Session},
 };
 
 /// How often the journal of a session that another process runs is looked at.
@@ -33,52 +34,62 @@ pub fn run(opened: Opened) -> Stream<proto::Event> {
         view.after(opened.after).iter().take(1).chain(earlier).cloned().collect()
     };
     let shown = opened.after + 1;
-    follow(session, opened.run(), reminders, shown, with_output)
+    let grip = session.tether.holds.then(|| session.tether.rejoin(&[]));
+    follow(session, (opened.run(), grip), reminders, shown, with_output)
 }
 
 /// Joins a session that this process runs.
-pub fn attach(session: Arc<Session>, request: &proto::AttachRequest) -> Stream<proto::Event> {
+pub fn attach(session: Arc<Session>, request: &proto::AttachRequest) -> Result<Stream<proto::Event>, RequestError> {
+    rejoin::check(&session.setup, request)?;
+    let grip = (!request.request.is_empty()).then(|| session.tether.rejoin(&request.received));
     let (_, subscription) = session.journal.subscribe(request.after, request.interactive);
     let start = session.journal.view().entries.first().cloned();
-    follow(session, subscription, start.into_iter().collect(), 1, request.output)
+    Ok(follow(session, (subscription, grip), start.into_iter().collect(), 1, request.output))
 }
 
 /// `first`, and then the subscription's items after the position `shown`.
 fn follow(
     session: Arc<Session>,
-    subscription: Subscription,
+    (subscription, grip): (Subscription, Option<Grip>),
     first: VecDeque<Arc<Entry>>,
     shown: u64,
     with_output: bool,
 ) -> Stream<proto::Event> {
     let converter = Converter::new(&session.controller, &session.id, session.masker().clone(), with_output);
-    let state = Following { session, subscription, first, shown, converter };
+    let state = Following { session, subscription, grip, first, shown, converter };
     let next = async |state: Option<Following>| {
         let mut state = state?;
         let event = state.next().await;
-        let more = !matches!(event.kind, Some(Kind::End(_)));
-        Some((Ok(event), more.then_some(state)))
+        Some(and_more(event, state))
     };
     stream::unfold(Some(state), next).boxed()
+}
+
+/// A stream goes on until its `end`, or an error.
+fn and_more<S>(event: tonic::Result<proto::Event>, state: S) -> (tonic::Result<proto::Event>, Option<S>) {
+    let more = event.as_ref().is_ok_and(|event| !matches!(event.kind, Some(Kind::End(_))));
+    (event, more.then_some(state))
 }
 
 struct Following {
     session: Arc<Session>,
     subscription: Subscription,
+    /// Brings the lossless output of a tethered client.
+    grip: Option<Grip>,
     first: VecDeque<Arc<Entry>>,
     shown: u64,
     converter: Converter,
 }
 
 impl Following {
-    async fn next(&mut self) -> proto::Event {
+    async fn next(&mut self) -> tonic::Result<proto::Event> {
         let journal = &self.session.journal;
         let broken = loop {
             let entry = match self.first.pop_front() {
                 Some(entry) => entry,
                 None => tokio::select! {
                     biased;
-                    Some(item) = self.subscription.next() => match item {
+                    Some(item) = next_item(&mut self.subscription, &mut self.grip) => match item {
                         Item::Entry(entry) if entry.position <= self.shown => continue,
                         Item::Entry(entry) => entry,
                         Item::Live(live) => {
@@ -86,10 +97,10 @@ impl Following {
                             if matches!(live, Live::Output(_)) && self.session.setup.kind == journal::Kind::Exec {
                                 self.converter.with_output = false;
                             }
-                            return self.converter.live(live);
+                            return Ok(self.converter.live(live));
                         }
                         Item::Relayed(relayed) => match self.converter.relayed(&relayed).await {
-                            Some(event) => return event,
+                            Some(event) => return Ok(event),
                             None => continue,
                         },
                     },
@@ -104,11 +115,24 @@ impl Following {
                 (view.usage, view.position())
             };
             if let Some(event) = self.converter.entry(&entry, usage, position).await {
-                return event;
+                return Ok(event);
             }
         };
+        if self.session.controller.is_clustered() {
+            return Err(tonic::Status::unavailable(self.session.masker().mask(&broken.to_string())));
+        }
         let usage = journal.view().usage;
-        self.converter.end(&Ending::because(Status::Failed, broken), usage)
+        Ok(self.converter.end(&Ending::because(Status::Failed, broken), usage))
+    }
+}
+
+/// Entries come first, so that a call's start precedes its output. Its end waits until that has been confirmed.
+async fn next_item(subscription: &mut Subscription, grip: &mut Option<Grip>) -> Option<Item> {
+    let Some(grip) = grip else { return subscription.next().await };
+    tokio::select! {
+        biased;
+        item = subscription.next() => item,
+        output = grip.next() => Some(Item::Live(Live::Output(output))),
     }
 }
 
@@ -119,14 +143,14 @@ pub async fn replay(
     request: &proto::AttachRequest,
 ) -> Result<Stream<proto::Event>, RequestError> {
     let view = View::load(&controller.store, &row.id).await?;
+    rejoin::check(&view.setup, request)?;
     let converter = Converter::new(controller, &row.id, controller.masker(), request.output);
     let state =
         Replaying { controller: controller.clone(), row, view, converter, read: None, request: request.clone() };
     let next = async |state: Option<Replaying>| {
         let mut state = state?;
         let event = state.next().await.map_err(|error| tonic::Status::unavailable(error.to_string()));
-        let more = event.as_ref().is_ok_and(|event| !matches!(event.kind, Some(Kind::End(_))));
-        Some((event, more.then_some(state)))
+        Some(and_more(event, state))
     };
     Ok(stream::unfold(Some(state), next).boxed())
 }

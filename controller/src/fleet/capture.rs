@@ -49,6 +49,24 @@ impl Masking {
 }
 
 impl Masked {
+    /// Its length, with the gap's.
+    pub fn span(&self) -> u64 {
+        self.gap.saturating_add((self.before_gap.len() + self.data.len()) as u64)
+    }
+
+    /// Without the first `bytes` of its span.
+    pub fn skip(mut self, mut bytes: u64) -> Self {
+        let mut take = |length: u64| {
+            let taken = bytes.min(length);
+            bytes -= taken;
+            taken
+        };
+        self.before_gap.drain(..take(self.before_gap.len() as u64) as usize);
+        self.gap -= take(self.gap);
+        self.data = self.data.slice(take(self.data.len() as u64) as usize..);
+        self
+    }
+
     /// With a line in place of the gap.
     pub fn into_text(self) -> Bytes {
         if self.gap == 0 {

@@ -54,13 +54,16 @@ pub struct Execution {
     pub follow: Follow,
     /// The offsets of the next output.
     pub from: Offsets,
+    /// What the worker has been told to drop, which may be less.
+    consumed: Option<Offsets>,
     pub input: Option<Input>,
     pub patience: Duration,
     /// Kills the work.
     pub cancel: CancellationToken,
     pub link: Option<Link>,
     stream: Option<(mpsc::UnboundedSender<Message>, Streaming<ExecutionEvent>)>,
-    input_accepted: watch::Sender<u64>,
+    /// Not known until the worker has said.
+    input_accepted: watch::Sender<Option<u64>>,
     cancel_sent: bool,
 }
 
@@ -74,12 +77,13 @@ impl Execution {
             work: None,
             follow: Follow::Exit,
             from: Offsets::default(),
+            consumed: None,
             input: None,
             patience: REATTACH_PATIENCE,
             cancel: CancellationToken::new(),
             link: None,
             stream: None,
-            input_accepted: watch::Sender::new(0),
+            input_accepted: watch::Sender::new(None),
             cancel_sent: false,
         }
     }
@@ -114,6 +118,13 @@ impl Execution {
     pub fn send(&self, message: Message) {
         if let Some((requests, _)) = &self.stream {
             drop(requests.send(message));
+        }
+    }
+
+    /// Lets the worker drop lossless output below these offsets.
+    pub fn consume(&mut self, offsets: Offsets) {
+        if self.consumed.replace(offsets) != Some(offsets) {
+            self.send(Message::Consumed(offsets));
         }
     }
 
@@ -174,19 +185,28 @@ impl Execution {
     ) -> impl Stream<Item = ExecuteRequest> + Send + use<> {
         let (ticket, work) = (Some(self.ticket.clone()), self.work.clone());
         let acknowledged = link.take_acknowledgements();
-        let start = StartExecution { ticket, work, from: Some(self.from), follow: self.follow.into(), acknowledged };
+        let start = StartExecution {
+            ticket,
+            work,
+            from: self.consumed.or(Some(self.from)),
+            follow: self.follow.into(),
+            acknowledged,
+        };
         let accepted = self.input_accepted.subscribe();
-        let input = stream::iter(self.input.clone().map(|input| feed(input, accepted))).flatten();
+        let input = stream::iter(self.input.clone().map(|input| feed(input, accepted, self.cancel.clone()))).flatten();
         let rest = stream::select(UnboundedReceiverStream::new(queued), input);
         stream::iter([Message::Start(start)]).chain(rest).map(|message| ExecuteRequest { message: Some(message) })
     }
 
-    fn note(&mut self, event: Event) -> Event {
+    fn note(&mut self, mut event: Event) -> Event {
         self.work = None;
-        let accepted = match &event {
+        let accepted = match &mut event {
             Event::Output(chunk) => {
                 let next =
                     if chunk.channel() == Channel::Stderr { &mut self.from.stderr } else { &mut self.from.stdout };
+                // A new attachment begins with what has not been consumed, some of which has been here.
+                let known = next.saturating_sub(chunk.offset).min(chunk.data.len() as u64);
+                (chunk.offset, chunk.data) = (chunk.offset.max(*next), chunk.data.slice(known as usize..));
                 *next = chunk.offset.saturating_add(chunk.data.len() as u64);
                 return event;
             }
@@ -194,7 +214,7 @@ impl Execution {
             Event::InputAccepted(offset) => *offset,
             _ => return event,
         };
-        self.input_accepted.send_replace(accepted);
+        self.input_accepted.send_replace(Some(accepted));
         if let Some(input) = self.input.as_ref().filter(|_| accepted != u64::MAX) {
             input.accepted(accepted);
         }
@@ -211,15 +231,29 @@ fn attach(
 }
 
 /// The input that the worker has not accepted yet, never more than a window ahead of it.
-fn feed(input: Input, accepted: watch::Receiver<u64>) -> impl Stream<Item = Message> {
-    stream::unfold(Some((input, accepted, 0_u64)), |state| async {
-        let (input, mut accepted, sent) = state?;
-        let taken = *accepted.wait_for(|taken| sent < taken.saturating_add(IN_FLIGHT_BYTES)).await.ok()?;
-        if taken == u64::MAX {
-            return None;
-        }
-        let chunk = input.read(sent.max(taken)).await.ok()?;
-        let next = (!chunk.close).then(|| (input, accepted, chunk.offset + chunk.data.len() as u64));
+/// A process that needs input which has been lost is cancelled.
+fn feed(
+    input: Input,
+    accepted: watch::Receiver<Option<u64>>,
+    cancel: CancellationToken,
+) -> impl Stream<Item = Message> {
+    stream::unfold(Some((input, accepted, cancel, 0_u64)), |state| async {
+        let (input, mut accepted, cancel, sent) = state?;
+        let chunk = loop {
+            let has_room = |taken: &Option<u64>| sent < taken.unwrap_or(0).saturating_add(IN_FLIGHT_BYTES);
+            let taken = *accepted.wait_for(has_room).await.ok()?;
+            if taken == Some(u64::MAX) {
+                return None;
+            }
+            if let Ok(chunk) = input.read(sent.max(taken.unwrap_or(0))).await {
+                break chunk;
+            }
+            if *accepted.wait_for(Option::is_some).await.ok()? == taken {
+                cancel.cancel();
+                return None;
+            }
+        };
+        let next = (!chunk.close).then(|| (input, accepted, cancel, chunk.offset + chunk.data.len() as u64));
         Some((Message::Input(chunk), next))
     })
 }

@@ -91,7 +91,7 @@ pub async fn sudo_password(call: &Call, target: &Target, order: &Order<'_>, ask:
 
 /// In Posel's words: sudo's own prompt is chosen by the command.
 async fn ask_operator(call: &Call, order: &Order<'_>, refused_by: Option<&Target>) -> Result<String, String> {
-    if call.session.journal.attendant().is_none() {
+    if !call.session.is_attended() {
         return Err("sudo wants a password: this needs the main conversation, with an operator attached".to_owned());
     }
     let targets = selector(call.targets.iter().filter(|target| !is_container(target)));

@@ -43,6 +43,8 @@ pub struct LiveOutput {
     pub data: Bytes,
     /// Bytes before these that this client did not get.
     pub skipped: u64,
+    /// How far into the unmasked stream they reach.
+    pub cursor: u64,
 }
 
 impl Item {

@@ -26,6 +26,9 @@ pub struct Report {
     pub stdout: Output,
     #[serde(skip_serializing_if = "Output::is_empty")]
     pub stderr: Output,
+    /// Lossless output was dropped, or not confirmed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undelivered: bool,
     /// The job that goes on there.
     #[serde(skip_serializing_if = "is_default")]
     pub job: Option<String>,

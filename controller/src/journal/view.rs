@@ -1,7 +1,7 @@
 //! The state of a session, as its journal gives it. A running session and a resumed one build it alike.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -39,6 +39,10 @@ pub struct View {
     pub input_seen: bool,
     /// Set while the last run of the session has ended.
     pub ending: Option<Ending>,
+    /// Set if it has been told to stop since it last ended: whether only gently.
+    pub stopping: Option<bool>,
+    /// The positions of the questions that have had no answer since then.
+    pub unanswered: BTreeSet<u64>,
     /// Whether the model has been told something since its last reply.
     pub unread: bool,
     /// Replies and failed checks since the operator last spoke or the session last ended.
@@ -104,6 +108,12 @@ impl View {
         Some((position, self.calls.get(&position)?))
     }
 
+    /// Where the run began that this request asked for.
+    pub fn start_of(&self, request: &str) -> Option<&Arc<Entry>> {
+        let began = |entry: &&Arc<Entry>| matches!(&entry.event, Event::Started(setup) if setup.request == request);
+        (!request.is_empty()).then(|| self.entries.iter().find(began))?
+    }
+
     /// Whether something was sent to a target, and its end is not known.
     pub fn has_work_in_flight(&self) -> bool {
         self.calls.values().any(|call| call.dispatched.keys().any(|target| !call.reports.contains_key(target)))
@@ -111,7 +121,7 @@ impl View {
 
     pub(super) fn apply(&mut self, entry: Arc<Entry>) {
         if matches!(entry.event, Event::User { .. } | Event::Ended(_)) {
-            self.delegated = Usage::default();
+            (self.delegated, self.stopping, self.unanswered) = Default::default();
         }
         match &entry.event {
             Event::Started(setup) => self.start_run(setup),
@@ -165,7 +175,10 @@ impl View {
                 self.watches.insert(watch.job.clone(), watch.clone());
             }
             Event::Ended(ending) => (self.ending, self.turns, self.failed_checks) = (Some(ending.clone()), 0, 0),
-            Event::ChildStarted { .. } | Event::Prompt(_) | Event::Answer { .. } | Event::Compacted(_) => {}
+            Event::Stopping { gently } => self.stopping = Some(*gently),
+            Event::Prompt(_) => drop(self.unanswered.insert(entry.position)),
+            Event::Answer { prompt, .. } => drop(self.unanswered.remove(prompt)),
+            Event::ChildStarted { .. } | Event::Compacted(_) => {}
         }
         self.entries.push(entry);
     }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
+    convert::Infallible,
     future::pending,
     sync::Arc,
     time::Duration,
@@ -15,12 +16,22 @@ use tokio::sync::oneshot;
 use super::Session;
 use crate::{
     RequestError,
-    journal::{Actor, Answer, Decision, Entry, Event, Prompt, PromptKind},
+    journal::{Actor, Answer, Decision, Entry, Event, Prompt, PromptKind, reveal},
 };
 
-/// The open questions, by journal position.
+/// Time for a run that was taken over to come to the questions that were open.
+const INHERITANCE: Duration = Duration::from_secs(15);
+
+/// By journal position.
 #[derive(Default)]
-pub struct Prompts(Mutex<BTreeMap<u64, oneshot::Sender<Answered>>>);
+pub struct Prompts {
+    open: Mutex<BTreeMap<u64, oneshot::Sender<Delivery>>>,
+    /// Those of them that another controller put, and that this run has not come to yet.
+    inherited: Mutex<BTreeMap<u64, oneshot::Receiver<Delivery>>>,
+}
+
+/// An answer, and whom to tell once it is recorded.
+type Delivery = (Answered, oneshot::Sender<()>);
 
 #[derive(Clone)]
 pub struct Answered {
@@ -43,13 +54,21 @@ struct Open<'a> {
     root: &'a Session,
     position: u64,
     kept: Answered,
+    receipt: Option<oneshot::Sender<()>>,
+}
+
+impl<'a> Open<'a> {
+    fn new(root: &'a Session, position: u64) -> Self {
+        Self { root, position, kept: Answered::no("the question was withdrawn"), receipt: None }
+    }
 }
 
 impl Drop for Open<'_> {
     fn drop(&mut self) {
-        self.root.prompts.0.lock().remove(&self.position);
+        self.root.prompts.open.lock().remove(&self.position);
         let event = Event::Answer { prompt: self.position, answer: self.kept.answer.clone() };
         self.root.journal.record(self.kept.by.clone(), event);
+        self.receipt.take().map(|receipt| receipt.send(()));
     }
 }
 
@@ -59,21 +78,24 @@ impl Session {
     pub async fn ask(&self, mut prompt: Prompt) -> Answered {
         let (root, kind) = (self.root(), prompt.kind);
         let waits = root.setup.detached && kind == PromptKind::Approval;
-        if !waits && root.journal.attendant().is_none() {
+        if !waits && !root.is_attended() {
             return Answered::no("nobody is there to ask");
         }
         if let Some(subagent) = &self.setup.subagent {
             prompt.text = format!("sub-agent {}: {}", subagent.lineage.name, prompt.text);
         }
-        let (sender, answer) = oneshot::channel();
-        let mut open = {
-            let mut waiting = root.prompts.0.lock();
+        let (position, answer) = root.claim_inherited(&prompt).unwrap_or_else(|| {
+            let ((sender, answer), mut waiting) = (oneshot::channel(), root.prompts.open.lock());
             let position = root.journal.record(Actor::Posel, Event::Prompt(prompt));
             waiting.insert(position, sender);
-            Open { root, position, kept: Answered::no("the question was withdrawn") }
-        };
+            (position, answer)
+        });
+        let mut open = Open::new(root, position);
         let answered = tokio::select! {
-            Ok(answered) = answer => answered,
+            Ok((answered, receipt)) = answer => {
+                open.receipt = Some(receipt);
+                answered
+            }
             () = self.halt.cancelled() => Answered::no("the session was cancelled"),
             reason = root.given_up(kind), if !waits => Answered::no(reason),
         };
@@ -84,8 +106,14 @@ impl Session {
         answered
     }
 
+    /// Whether somebody is there to answer, or is on the way back.
+    pub fn is_attended(&self) -> bool {
+        self.journal.attendant().is_some() || self.tether.awaits_operator()
+    }
+
     async fn given_up(&self, kind: PromptKind) -> &'static str {
         let deserted = async {
+            self.tether.operator_given_up().await;
             while let Some(attendant) = self.journal.attendant() {
                 attendant.gone().await;
             }
@@ -105,7 +133,7 @@ impl Session {
 
     /// The entries of the approvals that wait for an answer.
     pub fn open_approvals(&self) -> Vec<Arc<Entry>> {
-        let open: Vec<_> = self.prompts.0.lock().keys().copied().collect();
+        let open: Vec<_> = self.prompts.open.lock().keys().copied().collect();
         let view = self.journal.view();
         let entries = open.into_iter().filter_map(|position| view.after(position - 1).first());
         entries
@@ -114,9 +142,58 @@ impl Session {
             .collect()
     }
 
-    pub fn answer(&self, prompt: u64, answered: Answered) -> Result<(), RequestError> {
-        let sent = self.prompts.0.lock().remove(&prompt).and_then(|waiting| waiting.send(answered).ok());
-        sent.ok_or_else(|| RequestError::NotFound(format!("session {} has no open question {prompt}", self.id)))
+    /// Returns once the answer is durable.
+    pub async fn answer(&self, prompt: u64, answered: Answered) -> Result<(), RequestError> {
+        let (receipt, recorded) = oneshot::channel();
+        drop(self.prompts.open.lock().remove(&prompt).map(|waiting| waiting.send((answered, receipt))));
+        tokio::select! {
+            biased;
+            recorded = recorded => if recorded.is_ok() {
+                return Ok(self.journal.sync().await?);
+            },
+            _ = self.journal.broken() => {}
+        }
+        if self.journal.view().ending.is_none() {
+            self.journal.check()?;
+        }
+        Err(RequestError::NotFound(format!("session {} has no open question {prompt}", self.id)))
+    }
+
+    /// Keeps the questions of an interrupted run open under their numbers, which people may have in hand.
+    pub(super) fn inherit_prompts(&self) {
+        let unanswered = self.journal.view().unanswered.clone();
+        for position in unanswered {
+            let (sender, answer) = oneshot::channel();
+            self.prompts.open.lock().insert(position, sender);
+            self.prompts.inherited.lock().insert(position, answer);
+        }
+    }
+
+    /// Only the very same question will do, since its answer may have been given already.
+    fn claim_inherited(&self, asked: &Prompt) -> Option<(u64, oneshot::Receiver<Delivery>)> {
+        let is_same = |position: &u64| {
+            let entry = self.journal.view().after(position - 1).first().cloned();
+            let Some(Entry { event: Event::Prompt(put), .. }) = entry.as_deref() else { return false };
+            let mut put = put.clone();
+            let texts = [&mut put.text, &mut put.detail].into_iter().chain(&mut put.choices);
+            texts.into_iter().all(|text| reveal(self.masker(), text).is_ok()) && put == *asked
+        };
+        let mut inherited = self.prompts.inherited.lock();
+        let position = inherited.keys().copied().find(is_same)?;
+        inherited.remove_entry(&position)
+    }
+
+    pub(super) fn withdraw_inherited(&self) {
+        let inherited = std::mem::take(&mut *self.prompts.inherited.lock());
+        inherited.into_keys().for_each(|position| drop(Open::new(self, position)));
+    }
+
+    pub(super) async fn withdraw_inherited_in_time(&self) -> Infallible {
+        if !self.prompts.inherited.lock().is_empty() {
+            tokio::time::sleep(INHERITANCE).await;
+            self.withdraw_inherited();
+        }
+        pending().await
     }
 
     /// The session as back ends see it. Questions that come through one of these are asked together.
@@ -147,7 +224,7 @@ impl SessionOperator {
 #[async_trait]
 impl Operator for SessionOperator {
     fn attended(&self) -> bool {
-        self.session.upgrade().is_some_and(|session| session.journal.attendant().is_some())
+        self.session.upgrade().is_some_and(|session| session.is_attended())
     }
 
     async fn confirm(&self, question: &str, detail: &str) -> bool {

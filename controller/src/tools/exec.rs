@@ -130,13 +130,25 @@ impl Tool for Exec {
             return Err(ToolError::failed("the command read stdin, which is not stored: pipe it into the retry too"));
         }
 
-        let mut output = fold::tally(&fleet::fan_out(call, &order, &self.rollout).await?);
+        let reports = tokio::select! {
+            biased;
+            reports = fleet::fan_out(call, &order, &self.rollout) => reports?,
+            never = outlast_client(&call.session), if stdin && call.session.tether.holds => match never {},
+        };
+        let mut output = fold::tally(&reports);
         if self.rollout.dry_run {
             output.result["batches"] = self.rollout.selectors(call)?.into();
             output.failed = false;
         }
         Ok(output)
     }
+}
+
+/// Input that breaks off in a cluster may be taken up again, until its client has been away for too long.
+async fn outlast_client(session: &Session) -> std::convert::Infallible {
+    session.tether.given_up().await;
+    session.abandon_input();
+    std::future::pending().await
 }
 
 async fn has_input(session: &Session) -> bool {

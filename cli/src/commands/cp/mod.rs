@@ -99,6 +99,6 @@ impl Targets {
             delivery: delivery.into(),
             ..ExecRequest::default()
         };
-        Session::start(&self.client, self.client.clone().exec(request)).await
+        Session::start(&self.client, request.into()).await
     }
 }

@@ -56,7 +56,9 @@ impl InputWriter {
 
     fn send(&mut self, close: bool) -> io::Result<()> {
         let (session, data) = (std::mem::take(&mut self.session), self.pending.split().freeze());
-        self.messages.blocking_send(SessionInput { session, data, close }).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        self.messages
+            .blocking_send(SessionInput { session, data, close, offset: 0 })
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }
 

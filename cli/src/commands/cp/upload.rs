@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 use posel_archive::{ArchiveError, Summary};
 use posel_proto::event::Kind;
 use posel_proto::{Event, Outcome, TargetResult};
-use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Targets;
@@ -46,9 +45,7 @@ pub async fn run(
             let _ = source_failure.set(error.to_string());
         }
     });
-    let mut client = targets.client.clone();
-    let _sending =
-        AbortOnDropHandle::new(tokio::spawn(async move { client.send_input(ReceiverStream::new(messages)).await }));
+    let _sending = AbortOnDropHandle::new(tokio::spawn(session.send_input(messages)));
 
     let ending = session.follow(&mut view, targets.caller.interactive).await?;
     view.report.finish(&ending.end.error, ending.signal)

@@ -6,7 +6,7 @@ use crate::client::Context;
 use crate::error::{Error, Result, success_if};
 use crate::render::screen::{self, STDOUT};
 use crate::render::{View, json};
-use crate::session::Session;
+use crate::session::{Opening, Session};
 use crate::stdin;
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ impl Call {
             CallToolRequest { caller: Some(caller), tool: self.name, arguments, on: self.on.unwrap_or_default() };
         let client = context.client().await?;
         let mut last = LastResult(None);
-        let session = Session::start(&client, client.clone().call_tool(request)).await?;
+        let session = Session::start(&client, Opening::Tool(request)).await?;
         let end = session.follow(&mut last, interactive).await?.end;
         let done = last.0.ok_or(Error::Failed(end.error.clone()))?;
         let result = json::parse(&done.result);

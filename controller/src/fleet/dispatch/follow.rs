@@ -41,7 +41,7 @@ impl Dispatch<'_> {
                 WorkerEvent::Output(chunk) => {
                     relay.push(chunk).await;
                     if self.order.delivery.is_lossless() {
-                        execution.send(Message::Consumed(execution.from));
+                        execution.consume(relay.consumed(execution.from));
                     }
                 }
                 WorkerEvent::Callback(Callback { id: number, question: Some(Question::ToolCall(text)) })

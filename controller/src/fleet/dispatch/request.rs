@@ -6,7 +6,7 @@ use posel_proto::{self as proto, Context, Ticket, Work};
 
 use super::Dispatch;
 use crate::{
-    fleet::{Execution, dial},
+    fleet::Execution,
     guard, jobs,
     journal::{ShellState, WorkerIdentity, reveal},
     session::Session,
@@ -53,11 +53,11 @@ impl Dispatch<'_> {
             false => jobs::execution_name(self.call.position),
         };
         let ticket = Ticket { session: session.id.clone(), call, incarnation: worker.incarnation.clone(), epoch };
-        let dial = dial(self.target, &session.id, false, self.call.operator.clone());
+        let dial = session.dial(self.target, false, self.call.operator.clone());
         let mut execution = Execution::new(&session.controller, dial, ticket);
         execution.work = Some(Work { context: Some(context), kind: Some((order.work)(self.target)), sudo: order.sudo });
         execution.input = order.stdin.then(|| session.input.clone());
-        execution.cancel = self.call.cancel.clone();
+        execution.cancel = self.call.cancel.child_token();
         execution
     }
 }
