@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use posel_pki::Authority;
-use posel_proto::{self as proto, enrolment_server::EnrolmentServer};
+use posel_proto::{self as proto, PROTOCOL_MAJOR, enrolment_server::EnrolmentServer};
 use tonic::{Request, Response, Status};
 
 use super::{Principal, Reply, status};
@@ -54,6 +54,7 @@ pub(super) struct Enroller {
 #[tonic::async_trait]
 impl proto::enrolment_server::Enrolment for Enroller {
     async fn enrol(&self, request: Request<proto::EnrolRequest>) -> Reply<proto::Enrolled> {
+        check_protocol(request.get_ref().protocol)?;
         let enrolled = Roster(&self.controller).enrol(&self.authority, request.into_inner()).await;
         let certificate_pem = enrolled.map_err(|error| status(&self.controller, &error))?.ok_or_else(|| {
             Status::unauthenticated("the token has expired, has been revoked, or is not a join token")
@@ -62,9 +63,22 @@ impl proto::enrolment_server::Enrolment for Enroller {
     }
 
     async fn renew(&self, request: Request<proto::RenewRequest>) -> Reply<proto::Enrolled> {
+        check_protocol(request.get_ref().protocol)?;
         let renewed = Roster(&self.controller).renew(&self.authority, request.into_inner()).await;
         Ok(Response::new(proto::Enrolled {
             certificate_pem: renewed.map_err(|error| status(&self.controller, &error))?,
         }))
     }
+}
+
+fn check_protocol(theirs: u32) -> Result<(), Status> {
+    if theirs == PROTOCOL_MAJOR {
+        return Ok(());
+    }
+    let (version, older) =
+        (env!("CARGO_PKG_VERSION"), if theirs < PROTOCOL_MAJOR { "this machine" } else { "the controller" });
+    Err(Status::unimplemented(format!(
+        "incompatible versions: this machine speaks protocol {theirs}, and the controller (Posel {version}) protocol \
+         {PROTOCOL_MAJOR}. Upgrade Posel on {older}"
+    )))
 }

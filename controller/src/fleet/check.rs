@@ -7,7 +7,7 @@ use posel_proto::{process::Program, work::Kind};
 use tokio::time::Instant;
 
 use super::{
-    Order, dial,
+    Order,
     dispatch::{Dispatch, Finished},
 };
 use crate::{
@@ -42,7 +42,7 @@ impl Checks<'_> {
                 let timeout = self.timeout.unwrap_or(retry.left().max(LEAST_TRY));
                 let work = |_: &Target| Kind::Process(Order::process(Program::Command(command.clone()), Some(timeout)));
                 let order = Order { repeatable: true, sudo: self.sudo, ..Order::new(command, work) };
-                let (tried, output) = Dispatch { call, target, order: &order }.now().await?.discard(call);
+                let (tried, output) = Dispatch { call, target, order: &order }.now().await?.discard();
                 if tried.is_ok() || !retry.pause(call).await {
                     break (tried, output);
                 }
@@ -78,7 +78,7 @@ pub async fn await_reboot(call: &Call, target: &Target, finished: &mut Finished,
     let went_down = report.is_ok() || report.outcome == Outcome::Unknown || was_killed;
     let Some(old_boot) = finished.boot_id.as_ref().filter(|_| went_down) else { return };
     let links = &call.session.controller.links;
-    let dial = dial(target, &call.session.id, false, call.operator.clone());
+    let dial = call.session.dial(target, false, call.operator.clone());
     let mut retry = Retry::new(patience);
     let problem = loop {
         let Some(link) = call.cancel.run_until_cancelled(links.get(&dial)).await else {

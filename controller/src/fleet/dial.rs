@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use posel_backend::{Dial, Operator};
+use posel_config::BackendKind;
 use posel_inventory::{Origin, Target};
 use posel_store::{JobFilter, SessionRow};
 
-use crate::{jobs, session::Session};
+use crate::{Controller, jobs, session::Session};
 
 /// Whether Posel makes the target's machine, and can make it again.
 pub fn is_disposable(target: &Target) -> bool {
@@ -26,8 +27,24 @@ pub fn dial(target: &Target, session: &str, provision: bool, operator: Arc<dyn O
         name: target.name.clone(),
         settings: target.settings.clone(),
         owner: owner(target, session),
+        machine: None,
         provision,
         operator,
+    }
+}
+
+impl Controller {
+    /// In a cluster, the machine whose `local` this target is, if that is another than this one.
+    pub(crate) fn other_machine(&self, target: &Target, began_on: &str) -> Option<String> {
+        let is_other = target.settings.backend == BackendKind::Local && began_on != self.machine;
+        (is_other && self.is_clustered()).then(|| began_on.to_owned())
+    }
+}
+
+impl Session {
+    pub fn dial(&self, target: &Target, provision: bool, operator: Arc<dyn Operator>) -> Dial {
+        let machine = self.controller.other_machine(target, &self.setup.machine);
+        Dial { machine, ..dial(target, &self.id, provision, operator) }
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use posel_proto::{AcknowledgeRequest, Ticket};
 
-use super::{Unattended, dial};
+use super::Unattended;
 use crate::{
     jobs::execution_name,
     journal::{Event, Outcome},
@@ -22,7 +22,7 @@ pub async fn acknowledge_again(session: &Session) {
     let acknowledge = async |(name, tickets): (String, Vec<Ticket>)| {
         let recorded = session.journal.view().targets.get(&name).cloned();
         let target = session.revealed(recorded).pop()?;
-        let link = session.controller.links.get(&dial(&target, &session.id, false, Arc::new(Unattended))).await.ok()?;
+        let link = session.controller.links.get(&session.dial(&target, false, Arc::new(Unattended))).await.ok()?;
         link.client().acknowledge(AcknowledgeRequest { tickets }).await.ok()
     };
     futures::future::join_all(in_doubt(session).into_iter().map(acknowledge)).await;

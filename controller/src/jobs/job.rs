@@ -31,6 +31,8 @@ pub struct Job {
     pub user: String,
     pub call: u64,
     pub target: Arc<Target>,
+    /// The session's `local`.
+    machine: String,
     pub incarnation: String,
     /// Masked.
     pub command: String,
@@ -91,6 +93,7 @@ impl Job {
             user: session.setup.user.clone(),
             call: call.position,
             target: stored_target,
+            machine: session.setup.machine.clone(),
             incarnation: worker.incarnation.clone(),
             command: session.masker().mask(order.description).into_owned(),
             pty: matches!((order.work)(target), Kind::Process(process) if process.pty),
@@ -149,7 +152,8 @@ impl Job {
     pub fn dial(&self, controller: &Controller) -> Result<Dial, RequestError> {
         let mut target = self.target.clone();
         reveal_target(&controller.snapshot()?.masker, &mut target);
-        Ok(fleet::dial(&target, &self.session, false, Arc::new(Unattended)))
+        let machine = controller.other_machine(&target, &self.machine);
+        Ok(Dial { machine, ..fleet::dial(&target, &self.session, false, Arc::new(Unattended)) })
     }
 
     /// The job as its worker says that it is.

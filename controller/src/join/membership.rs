@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use posel_pki::{Address, MachineKey, Pin};
+use posel_pki::{Addresses, MachineKey, Pin};
 use serde::{Deserialize, Serialize};
 
 use super::JoinError;
@@ -15,7 +15,7 @@ pub(super) struct Membership {
     pub name: String,
     /// Of the controller's authority.
     pub pin: String,
-    /// Where the controller was last reached.
+    /// Where the controller, or its cluster, was last reached.
     pub address: String,
     pub key: String,
     /// Empty until the controller has accepted the key.
@@ -46,12 +46,12 @@ impl Membership {
     }
 
     /// The one that is meant when no token is given. The address only breaks a tie, since a controller may move.
-    pub fn resume(mut known: Vec<Self>, name: Option<&str>, address: &Address) -> Result<Self, JoinError> {
+    pub fn resume(mut known: Vec<Self>, name: Option<&str>, addresses: &Addresses) -> Result<Self, JoinError> {
         known.retain(|known| known.is_enrolled() && name.is_none_or(|name| name == known.name));
         let Some(last) = known.len().checked_sub(1) else {
             return Err(JoinError::Usage("this machine has not joined yet: give --token".into()));
         };
-        known.retain(|known| last == 0 || known.address == address.to_string());
+        known.retain(|known| last == 0 || known.address.parse().is_ok_and(|last| addresses.overlaps(&last)));
         let [only] = <[Self; 1]>::try_from(known)
             .map_err(|_| JoinError::Usage("this machine has joined more than once: give --name or --token".into()))?;
         Ok(only)

@@ -19,10 +19,17 @@ pub(crate) struct Roster<'a>(pub &'a Controller);
 impl Roster<'_> {
     /// The store's certificate authority, which the first call makes.
     pub async fn authority(self) -> Result<Authority, RequestError> {
-        let fresh = Authority::generate()?;
-        let candidate = AuthorityRow { certificate: fresh.certificate_pem().into(), private_key: fresh.key_pem() };
-        let stored = self.0.store.authority_or(&candidate).await?;
-        Ok(Authority::from_pem(&stored.certificate, &stored.private_key)?)
+        let (store, cluster_key) = (&self.0.store, self.0.shared_keys.as_ref().map(|keys| &keys.cluster));
+        let stored = match store.authority().await? {
+            Some(stored) => stored,
+            None => {
+                let fresh = Authority::generate()?;
+                let private_key = cluster_key.map_or(Ok(fresh.key_pem()), |key| key.close(&fresh.key_pem()))?;
+                store.authority_or(&AuthorityRow { certificate: fresh.certificate_pem().into(), private_key }).await?
+            }
+        };
+        let opened = cluster_key.map(|key| key.open(&stored.private_key)).transpose()?;
+        Ok(Authority::from_pem(&stored.certificate, &opened.unwrap_or(stored.private_key))?)
     }
 
     pub async fn create_token(self, request: CreateJoinTokenRequest) -> Result<JoinToken, RequestError> {
@@ -94,7 +101,10 @@ impl Roster<'_> {
         let pass = self.0.links.arrivals().pass(&holder.name);
         // However the stream ends, it is for the machine to dial again.
         let _ = match self.is_enrolled(holder).await {
-            Ok(true) => pass.admit(stream).await,
+            Ok(true) => {
+                let _listed = self.0.cluster().map(|cluster| cluster.announce_worker(&holder.name));
+                pass.admit(stream, &holder.fingerprint).await
+            }
             Ok(false) => pass.refuse(stream).await,
             Err(_) => return,
         };
@@ -105,6 +115,9 @@ impl Roster<'_> {
             return Err(RequestError::NotFound(format!("no worker named {name} has joined")));
         }
         self.0.links.arrivals().revoke(name);
+        if let Some(cluster) = self.0.cluster() {
+            super::rounds::tell_of_revocation(cluster, name).await;
+        }
         Ok(())
     }
 
@@ -113,7 +126,7 @@ impl Roster<'_> {
         rows.sort_by(|a, b| natural_order(&a.name, &b.name));
         let describe = |row: WorkerRow| {
             let presence = match row.revoked_ms {
-                0 if self.0.links.arrivals().is_online(&row.name) => WorkerPresence::Online,
+                0 if self.is_online(&row.name) => WorkerPresence::Online,
                 0 => WorkerPresence::Offline,
                 _ => WorkerPresence::Revoked,
             };
@@ -131,6 +144,11 @@ impl Roster<'_> {
     pub async fn members(self) -> Result<impl Iterator<Item = (String, Labels)> + use<>, RequestError> {
         let rows = self.0.store.workers().await?.into_iter();
         Ok(rows.filter(|row| row.revoked_ms == 0).map(|row| (row.name.clone(), labels_of(&row))))
+    }
+
+    fn is_online(self, name: &str) -> bool {
+        let is_elsewhere = self.0.cluster().is_some_and(|cluster| !cluster.worker_holders(name).is_empty());
+        is_elsewhere || self.0.links.arrivals().is_online(name)
     }
 
     async fn is_enrolled(self, holder: &Holder) -> Result<bool, RequestError> {

@@ -40,6 +40,8 @@ pub struct Dial {
     pub settings: Arc<TargetConfig>,
     /// The session that an ad-hoc container or sandbox belongs to. Named ones are shared.
     pub owner: Option<String>,
+    /// For a `local` that is not this machine: the host name of the cluster's controller whose machine it is.
+    pub machine: Option<String>,
     /// Whether a container or sandbox that is not there may be made. Looking up a job must not make one.
     pub provision: bool,
     pub operator: Arc<dyn Operator>,

@@ -39,7 +39,7 @@ fn links(cache: &TempDir) -> Links {
 
 fn dial(name: &str, lifetime_seconds: u64) -> Dial {
     let settings = Arc::new(TargetConfig { lifetime_seconds, ..TargetConfig::default() });
-    Dial { name: name.into(), settings, owner: None, provision: true, operator: Arc::new(Nobody) }
+    Dial { name: name.into(), settings, owner: None, machine: None, provision: true, operator: Arc::new(Nobody) }
 }
 
 fn kill(link: &Link) {

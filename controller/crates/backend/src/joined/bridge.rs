@@ -2,12 +2,12 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
-use super::{ANSWER_TIMEOUT, Instance, OPEN, PING, PING_INTERVAL, RELAY_BYTES, REPLACED, REVOKED};
+use super::{Instance, OPEN, PING, RELAY_BYTES, REPLACED, REVOKED};
 use crate::launch::Launch;
 use crate::local::Local;
 use crate::{ByteStream, Settings};
@@ -37,20 +37,23 @@ impl Bridge {
     pub fn new(settings: Settings, name: &str) -> io::Result<Arc<Self>> {
         let mut instance = Instance::default();
         getrandom::fill(&mut instance).map_err(io::Error::other)?;
+        instance[..8].copy_from_slice(&(UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64).to_be_bytes());
         let launch = Launch::of(&[&settings.store_id, name], WORKER_IDLE_SECONDS);
         Ok(Arc::new(Self { local: Local::new(Arc::new(settings)), launch, instance }))
     }
 
-    /// Parks a stream at the controller. `admitted` is called whenever the controller shows that it holds it.
+    /// Parks a stream at the controller. `admitted` is called whenever the controller shows that it holds it,
+    /// which it must do within `patience`.
     pub async fn park(
         self: &Arc<Self>,
         mut stream: impl ByteStream + 'static,
+        patience: Duration,
         mut admitted: impl FnMut(),
     ) -> io::Result<Parting> {
         stream.write_all(&self.instance).await?;
         loop {
             stream.flush().await?;
-            match timeout(PING_INTERVAL + ANSWER_TIMEOUT, stream.read_u8()).await?? {
+            match timeout(patience, stream.read_u8()).await?? {
                 PING => {
                     admitted();
                     stream.write_u8(PING).await?;

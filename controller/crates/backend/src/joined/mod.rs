@@ -5,18 +5,20 @@
 //!
 //! | Machine | Controller | |
 //! |---|---|---|
-//! | 16 random bytes | | Names the process, so that two which share a key can be told apart |
+//! | 16 bytes | | Names the process, by its start and at random, so that of two which share a key the later stays |
 //! | | `PING` | Parked. Repeated, and each is answered with `PING` |
 //! | | `OPEN` | Answered with a 16-bit length and an error of that length. If it is 0, HTTP/2 follows |
 //! | | `REVOKED`, `REPLACED` | The end: the machine is not to come back |
 
 mod arrivals;
 mod bridge;
+mod seat;
 
 use std::time::Duration;
 
-pub use arrivals::{Arrivals, Pass};
+pub use arrivals::{Arrivals, Elsewhere};
 pub use bridge::{Bridge, Parting};
+pub use seat::Pass;
 
 type Instance = [u8; 16];
 
@@ -25,6 +27,6 @@ const OPEN: u8 = 1;
 const REVOKED: u8 = 2;
 const REPLACED: u8 = 3;
 
-const PING_INTERVAL: Duration = Duration::from_secs(10);
+const PING_INTERVAL: Duration = Duration::from_secs(2);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const RELAY_BYTES: usize = 32 << 10;

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::{Connection, Link, Shared};
 use crate::backends::Backends;
 use crate::joined::Arrivals;
-use crate::{Backend, ConnectError, Dial, Settings};
+use crate::{Backend, ByteStream, ConnectError, Dial, Settings};
 
 /// The controller's connections: one for each target, shared by everybody who uses it.
 pub struct Links {
@@ -18,7 +18,7 @@ pub struct Links {
     targets: Arc<Targets>,
 }
 
-/// By name and owner.
+/// By name, and by owner or machine.
 type Targets = Mutex<HashMap<Key, Arc<Target>>>;
 type Key = (String, Option<String>);
 
@@ -71,7 +71,7 @@ impl Links {
         // An unused link under earlier settings would make its worker look busy, and so would its results.
         target.send_acknowledgements().await;
         target.kept.lock().retain(Kept::is_held);
-        let backend = self.backends.of(&dial.settings);
+        let backend = if dial.machine.is_some() { &self.backends.joined } else { self.backends.of(&dial.settings) };
         match open(backend, dial).await {
             Ok(connection) => {
                 let shared = Arc::new(Shared {
@@ -130,6 +130,11 @@ impl Links {
         self.backends.modal.hang_up().await;
     }
 
+    /// A stream to a worker on this machine, for another controller.
+    pub async fn local_stream(&self, dial: &Dial) -> Result<Box<dyn ByteStream>, ConnectError> {
+        self.backends.local.connect(dial).await
+    }
+
     /// Where the streams of joined machines are handed in.
     pub fn arrivals(&self) -> &Arrivals {
         &self.backends.joined
@@ -172,7 +177,7 @@ impl Failure {
 }
 
 fn key_of(dial: &Dial) -> Key {
-    (dial.name.clone(), dial.owner.clone())
+    (dial.name.clone(), dial.owner.clone().or_else(|| dial.machine.clone()))
 }
 
 /// Connects, and replaces a worker of another build if that is idle.
