@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use posel_proto as proto;
 
-use super::{Principal, Stream, given, start, streams};
+use super::{
+    Principal, Stream, given,
+    route::{self, Place},
+    start, streams,
+};
 use crate::{
     Controller, RequestError,
     journal::Kind,
@@ -29,6 +33,9 @@ pub async fn tools(
     principal: Principal,
     request: proto::HostedToolsRequest,
 ) -> Result<proto::HostedToolsResponse, RequestError> {
+    if let Place::There(peer) = route::find(controller, &principal, &request.session).await? {
+        return peer.call(|mut peer| async move { peer.hosted_tools(request).await }).await;
+    }
     let session = own(controller, &principal, &request.session)?;
     let summarise = |tool: &Arc<dyn Definition>| proto::ToolSummary {
         name: tool.name().to_owned(),
@@ -47,6 +54,9 @@ pub async fn call(
     principal: Principal,
     request: proto::CallHostedRequest,
 ) -> Result<proto::ToolResultEvent, RequestError> {
+    if let Place::There(peer) = route::find(controller, &principal, &request.session).await? {
+        return peer.call(|mut peer| async move { peer.call_hosted(request).await }).await;
+    }
     let end = own(controller, &principal, &request.session)?.call_hosted(request.tool, &request.arguments).await?;
     let (call, tool, result, failed) = (end.call, end.tool, end.result, end.failed);
     Ok(proto::ToolResultEvent { call, tool, result, failed, ..Default::default() })

@@ -69,13 +69,9 @@ pub async fn revoke(
     if !controller.store.remove_token(&request.name).await? && !Roster(controller).revoke_token(&request.name).await? {
         return Err(RequestError::NotFound(format!("`{}` has no token", request.name)));
     }
-    controller
-        .live
-        .lock()
-        .values()
-        .filter(|session| session.setup.user == request.name)
-        .for_each(|session| session.stop(false));
+    let cancelled = super::sessions::cancel_all(controller, &principal, &request.name).await;
     controller.audit(&principal.name, "token revoke", &request.name, Vec::new()).await?;
+    cancelled?;
     Ok(Done {})
 }
 
@@ -88,7 +84,7 @@ pub async fn identify(
 }
 
 impl From<Principal> for proto::AccessToken {
-    fn from(Principal { name, grant, token }: Principal) -> Self {
+    fn from(Principal { name, grant, token, .. }: Principal) -> Self {
         let role = match grant.role {
             Role::Viewer => proto::Role::Viewer,
             Role::Operator => proto::Role::Operator,

@@ -89,6 +89,10 @@ pub enum Event {
     },
     Allowed(Allowance),
     Compacted(Compaction),
+    /// The run was told to stop, which whoever takes it over must know.
+    Stopping {
+        gently: bool,
+    },
     Ended(Ending),
 }
 
@@ -128,6 +132,7 @@ impl Event {
             Self::Ended(ending) => [&mut ending.answer, &mut ending.error].into_iter().for_each(hide),
             Self::Dispatched { .. }
             | Self::InputSeen
+            | Self::Stopping { .. }
             | Self::Spent(_)
             | Self::Allowed(_)
             | Self::Todos(_)
@@ -250,7 +255,7 @@ pub struct CallEnd {
     pub groups: Vec<Vec<String>>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Prompt {
     pub kind: PromptKind,
     pub text: String,

@@ -16,7 +16,10 @@ mod subagent;
 mod todo;
 mod view;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use posel_guard::Masker;
@@ -98,7 +101,18 @@ impl Journal {
     /// Appends an event, in one transaction with rows that belong to it.
     pub fn record_with(&self, actor: Actor, mut event: Event, rows: impl IntoIterator<Item = Write>) -> u64 {
         event.conceal(&self.masker);
+        self.push(&mut self.state.lock(), actor, event, rows)
+    }
+
+    /// Notes that the run was told to stop, unless it has ended.
+    pub fn record_stop(&self, gently: bool) {
         let mut state = self.state.lock();
+        if state.view.ending.is_none() && state.view.stopping.is_none_or(|noted| noted && !gently) {
+            self.push(&mut state, Actor::Posel, Event::Stopping { gently }, []);
+        }
+    }
+
+    fn push(&self, state: &mut State, actor: Actor, event: Event, rows: impl IntoIterator<Item = Write>) -> u64 {
         let position = state.view.position() + 1;
         let entry = Arc::new(Entry { position, time_ms: now_ms(), actor, event });
         state.pending.extend(rows);
@@ -145,6 +159,11 @@ impl Journal {
         self.durable(u64::MAX).await.err().unwrap_or(JournalError::Stopping)
     }
 
+    /// Says why it takes no more events, if it does not.
+    pub fn check(&self) -> Result<(), JournalError> {
+        self.progress.borrow().broken.clone().map_or(Ok(()), Err)
+    }
+
     pub fn fail(&self, error: JournalError) {
         self.progress.send_modify(|progress| progress.broken = progress.broken.take().or(Some(error)));
     }
@@ -161,14 +180,23 @@ impl Journal {
                 return;
             }
             if !writes.is_empty() {
+                let began = Instant::now();
                 match store.append(&self.lease, now_ms(), writes).await {
+                    // This process may have been paused since the commit, and must not act on it if it was replaced.
+                    Ok(()) if began.elapsed() > LEASE_CHECK && self.is_lost(store).await => {
+                        return self.fail(JournalError::TakenOver);
+                    }
                     Ok(()) => self.progress.send_modify(|progress| progress.durable = position),
                     Err(error) => return self.fail(error.into()),
                 }
-            } else if !recorded && matches!(store.holds(&self.lease).await, Ok(false)) {
+            } else if !recorded && self.is_lost(store).await {
                 return self.fail(JournalError::TakenOver);
             }
         }
+    }
+
+    async fn is_lost(&self, store: &Store) -> bool {
+        matches!(store.holds(&self.lease).await, Ok(false))
     }
 
     /// The entries after `position`, and then whatever happens.

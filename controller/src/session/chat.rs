@@ -140,7 +140,7 @@ impl Controller {
 
 impl Session {
     pub fn is_in_chat(&self) -> bool {
-        self.turn.is_some()
+        self.setup.in_chat
     }
 
     /// Whether the chat's next run has begun.
@@ -150,7 +150,8 @@ impl Session {
 
     /// For a run that has ended: waits until it is known whether the session goes on in another.
     pub(super) async fn goes_on(&self) -> bool {
-        let Some(turn) = &self.turn else { return false };
+        // The chat of a run that was taken over is elsewhere.
+        let Some(turn) = &self.turn else { return self.is_in_chat() };
         tokio::select! {
             biased;
             () = turn.followed.cancelled() => true,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use posel_cluster::Member;
 use posel_store::{JobFilter, SessionRow};
 use rustix::process::{Pid, getpid, test_kill_process};
 
@@ -21,7 +22,7 @@ pub fn new_id() -> Result<String, RequestError> {
 impl Controller {
     /// Names this process in the sessions that it holds.
     pub(crate) fn holder(&self) -> String {
-        self.process_name(getpid())
+        self.cluster().map_or_else(|| self.process_name(getpid()), |cluster| cluster.me().id)
     }
 
     /// Its id is not enough: ids are used again, and a killed process keeps its own until its parent has waited.
@@ -41,11 +42,15 @@ impl Controller {
         if row.holder == self.holder() {
             return self.live.lock().contains_key(&row.id);
         }
-        self.is_alive(&row.holder) == Some(true)
+        // A member is taken to be alive until it is known not to be.
+        self.is_alive(&row.holder).unwrap_or_else(|| Member::machine_of(&row.holder).is_some())
     }
 
-    /// Whether the process with this name still runs. That of another machine cannot be told.
+    /// Whether the process with this name still runs. Outside a cluster, that of another machine cannot be told.
     pub(crate) fn is_alive(&self, holder: &str) -> Option<bool> {
+        if let Some(cluster) = self.cluster().filter(|_| Member::machine_of(holder).is_some()) {
+            return cluster.is_alive(holder);
+        }
         let (pid, _) = holder.strip_prefix(&self.machine)?.strip_prefix(':')?.split_once(':')?;
         let pid = Pid::from_raw(pid.parse().ok().filter(|pid| *pid > 0)?)?;
         Some(test_kill_process(pid).is_ok() && holder == self.process_name(pid))

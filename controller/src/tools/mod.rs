@@ -29,6 +29,7 @@ use self::tool::define;
 pub use self::{
     clarify::Clarify,
     cronjob::CronjobManage,
+    delegation::DelegateTask,
     exec::{Exec, Program, Verify},
     file::{Edit, Preview},
     read_output::Handle,
@@ -65,7 +66,7 @@ pub fn builtins() -> &'static [Arc<dyn Definition>] {
             define::<browser::look::Vision>(),
             define::<browser::act::Exec>(),
             define::<code::ExecuteCode>(),
-            define::<delegation::DelegateTask>(),
+            define::<DelegateTask>(),
             define::<TodoList>(),
             define::<Clarify>(),
             define::<memory::Remember>(),

@@ -31,6 +31,10 @@ impl Address {
         tokio::time::timeout(CONNECT_TIMEOUT, connect).await.map_err(|_| io::Error::from(io::ErrorKind::TimedOut))?
     }
 
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
     /// Whether an error of [`connect`](Self::connect) means that another than the pinned controller answered.
     pub fn is_stranger(error: &io::Error) -> bool {
         let cause = error.get_ref().and_then(|cause| cause.downcast_ref());

@@ -97,7 +97,7 @@ impl Authority {
         hosts: &[String],
     ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), PkiError> {
         let mut params = params("Posel controller", CONTROLLER_DAYS);
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
         let hosts = [CONTROLLER_NAME].into_iter().chain(hosts.iter().map(String::as_str));
         params.subject_alt_names = hosts
             .filter_map(|host| host.parse().map(SanType::IpAddress).or(host.try_into().map(SanType::DnsName)).ok())

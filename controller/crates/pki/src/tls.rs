@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::client::{WantsClientCert, verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, ServerConfig, SignatureScheme};
+use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, ServerConfig, SignatureScheme};
 
 use crate::authority::CONTROLLER_NAME;
 use crate::key::parse_certificate;
@@ -24,6 +24,8 @@ pub enum Protocol<'a> {
 impl Protocol<'_> {
     const GRPC: &'static [u8] = b"h2";
     pub const LINK: &'static [u8] = b"posel-link/1";
+    /// gRPC from another controller of the cluster.
+    pub const PEER: &'static [u8] = b"posel-peer/1";
 }
 
 /// For a controller that clients without a pin know as one of `hosts`.
@@ -36,16 +38,13 @@ pub fn server_config(authority: &Authority, hosts: &[String]) -> Result<ServerCo
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(clients.allow_unauthenticated().build()?)
         .with_single_cert(chain, key)?;
-    config.alpn_protocols = vec![Protocol::GRPC.into(), Protocol::LINK.into()];
+    config.alpn_protocols = vec![Protocol::GRPC.into(), Protocol::LINK.into(), Protocol::PEER.into()];
     Ok(config)
 }
 
 /// For a client that trusts the pinned authority's controllers, at whatever address, and nobody else.
 pub fn client_config(pin: Pin, protocol: Protocol<'_>) -> Result<ClientConfig, PkiError> {
-    let builder = ClientConfig::builder_with_provider(provider())
-        .with_protocol_versions(&[&rustls::version::TLS13])?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Pinned { pin, provider: provider() }));
+    let builder = trusting(pin)?;
     let (mut config, alpn) = match protocol {
         Protocol::Grpc => (builder.with_no_client_auth(), Protocol::GRPC),
         Protocol::Link { key, certificate_pem } => {
@@ -54,6 +53,29 @@ pub fn client_config(pin: Pin, protocol: Protocol<'_>) -> Result<ClientConfig, P
     };
     config.alpn_protocols = vec![alpn.into()];
     Ok(config)
+}
+
+/// For a controller that calls the others of its cluster.
+pub fn peer_config(authority: &Authority) -> Result<ClientConfig, PkiError> {
+    let (chain, key) = authority.issue_controller(&[])?;
+    let mut config = trusting(authority.pin())?.with_client_auth_cert(chain, key)?;
+    config.alpn_protocols = vec![Protocol::PEER.into()];
+    Ok(config)
+}
+
+/// Whether a certificate that the authority has signed is a controller's. A worker's has no alternative names.
+pub fn is_controller(certificate: &CertificateDer<'_>) -> bool {
+    ParsedCertificate::try_from(certificate).is_ok_and(|certificate| names_controller(&certificate).is_ok())
+}
+
+fn names_controller(certificate: &ParsedCertificate<'_>) -> Result<(), Error> {
+    let name = ServerName::try_from(CONTROLLER_NAME).map_err(|error| Error::General(error.to_string()))?;
+    verify_server_name(certificate, &name)
+}
+
+fn trusting(pin: Pin) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
+    let builder = ClientConfig::builder_with_provider(provider()).with_protocol_versions(&[&rustls::version::TLS13])?;
+    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(Pinned { pin, provider: provider() })))
 }
 
 #[expect(deprecated, reason = "ring is the one provider that builds with only a C compiler")]
@@ -88,8 +110,7 @@ impl ServerCertVerifier for Pinned {
         let certificate = ParsedCertificate::try_from(end_entity)?;
         let algorithms = self.provider.signature_verification_algorithms.all;
         verify_server_cert_signed_by_trust_anchor(&certificate, &roots, &[], now, algorithms)?;
-        let name = ServerName::try_from(CONTROLLER_NAME).map_err(|error| Error::General(error.to_string()))?;
-        verify_server_name(&certificate, &name)?;
+        names_controller(&certificate)?;
         Ok(ServerCertVerified::assertion())
     }
 
@@ -157,6 +178,8 @@ mod tests {
     async fn a_worker_cannot_pose_as_the_controller() {
         let authority = Authority::generate().unwrap();
         let (key, certificate, _) = worker_of(&authority);
+        assert!(!is_controller(&parse_certificate(&certificate).unwrap()));
+        assert!(is_controller(&authority.issue_controller(&[]).unwrap().0[0]));
         let server = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap()

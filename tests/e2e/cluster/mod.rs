@@ -1,0 +1,7 @@
+//! Several controllers on a real etcd and PostgreSQL.
+
+mod clients;
+mod etcd;
+mod forwarding;
+mod machines;
+mod takeover;
