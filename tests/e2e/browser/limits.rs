@@ -71,4 +71,5 @@ fn a_read_only_run_reads_and_gives_no_input() {
     results[1..5].iter().for_each(|result| assert_contains(&result["error"], "read-only"));
     assert_contains(&results[5]["snapshot"], "nothing yet");
     assert_contains(&results[5]["snapshot"], &site.url("/other"));
+    assert_contains(&results[5]["snapshot"], &format!("{}]", site.url("/login")));
 }

@@ -1,5 +1,6 @@
 //! The browser tools, in real Chromium, on pages that the tests serve. Dropping a rig checks it for leaked secrets.
 
+mod frames;
 mod lifetime;
 mod limits;
 mod pages;

@@ -67,6 +67,7 @@ fn lists_keys_frames_tabs_and_downloads() {
         Step::call("browser_scroll", json!({"direction": "down"})),
         Step::call("browser_console", json!({})),
         Step::call("browser_console", json!({"expression": "({sum: 1 + 1})"})),
+        Step::call("browser_console", json!({"expression": "'😀😀'.slice(0, 3)"})),
         open(&site.url("/other")),
         Step::call("browser_back", json!({})),
     ]);
@@ -82,6 +83,7 @@ fn lists_keys_frames_tabs_and_downloads() {
         "+more",
         "missing is not defined",
         "{\"sum\":2}",
+        "😀\u{fffd}",
         "# Another page",
         "\"Widgets\"",
     ];

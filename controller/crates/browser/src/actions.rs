@@ -1,12 +1,13 @@
 //! What an agent does in its context.
 
-use std::str::FromStr;
+use std::{str::FromStr, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::{Context, Error, Key, Observation, activity::describe, cdp::text, observation::Show};
+use crate::{Context, Error, Key, Observation, activity::describe, cdp::text, frames::Frame, observation::Show};
 
 /// An element of a snapshot, such as `@e5`.
 #[derive(Clone, Copy)]
@@ -84,22 +85,51 @@ impl Context {
 
     pub async fn click(&mut self, Reference(element): Reference) -> Result<Observation, Error> {
         self.begin()?;
-        let (x, y): (f64, f64) = self.script("aim", json!([element])).await?;
+        let frame = self.home(element)?;
+        let (mut x, mut y): (f64, f64) = self.script_for(element, &frame, "aim", json!([element])).await?;
+        for (outer, entrance) in frame.surroundings() {
+            (x, y) = self.script_for(element, outer, "aimThrough", json!([element, entrance, x, y])).await?;
+        }
         let clicked = async {
             self.command("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": x, "y": y})).await?;
             for kind in ["mousePressed", "mouseReleased"] {
                 let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
                 self.command("Input.dispatchMouseEvent", event).await?;
             }
-            self.script("confirmHit", json!([])).await
+            let mut hit = Ok(());
+            // Every guard is taken down, whatever the others say.
+            for frame in frame.surroundings().map(|(outer, _)| outer).chain([&frame]) {
+                hit = hit.and(despite_leaving(self.script_in(frame, "confirmHit", json!([])).await));
+            }
+            hit
         };
         let clicked = despite_leaving(clicked.await);
         self.after(clicked, Show::Changes).await
     }
 
+    fn home(&self, element: u64) -> Result<Arc<Frame>, Error> {
+        self.seen.homes.get(&element).map_or_else(|| self.main_frame(), |frame| Ok(frame.clone()))
+    }
+
+    /// A step before anything is done to `element`, whose frame may have gone.
+    async fn script_for<T: DeserializeOwned>(
+        &self,
+        element: u64,
+        frame: &Frame,
+        function: &str,
+        arguments: Value,
+    ) -> Result<T, Error> {
+        let stale = || Error::Refused(format!("@e{element} is stale: its frame is gone; take a new browser_snapshot"));
+        if !self.tab(|tab| tab.has(&frame.session))? {
+            return Err(stale());
+        }
+        let outcome = self.script_in(frame, function, arguments).await;
+        outcome.map_err(|error| if matches!(error, Error::Protocol(_)) { stale() } else { error })
+    }
+
     /// Replaces what a field holds, or chooses from a list.
     pub async fn fill(&mut self, Reference(element): Reference, text: &str) -> Result<Observation, Error> {
-        self.enter(json!([element, text])).await
+        self.enter(element, json!([element, text])).await
     }
 
     /// Types only if the page is still of `origin`, and keeps the field's content out of snapshots and pictures.
@@ -110,12 +140,12 @@ impl Context {
         origin: &str,
     ) -> Result<Observation, Error> {
         self.holds_secret = true;
-        self.enter(json!([element, secret, origin])).await
+        self.enter(element, json!([element, secret, origin])).await
     }
 
-    async fn enter(&mut self, arguments: Value) -> Result<Observation, Error> {
+    async fn enter(&mut self, element: u64, arguments: Value) -> Result<Observation, Error> {
         self.begin()?;
-        let entered = self.script("fill", arguments).await;
+        let entered = self.script_for(element, &*self.home(element)?, "fill", arguments).await;
         self.after(entered, Show::Changes).await
     }
 
@@ -166,25 +196,29 @@ impl Context {
 
     /// Runs JavaScript among the page's own.
     pub async fn evaluate(&self, expression: &str) -> Result<Value, Error> {
-        let result = self.evaluation(json!({"expression": expression})).await?;
+        let result = self.evaluation(&self.main_frame()?.session, json!({"expression": expression})).await?;
         Ok(result.get("value").cloned().unwrap_or_else(|| describe(&result).into()))
     }
 
-    /// Whom the page belongs to, as `https://example.com`.
-    pub async fn origin(&self) -> Result<String, Error> {
-        self.script("origin", json!([])).await
+    /// Whom an element's document belongs to, as `https://example.com`.
+    pub async fn origin(&self, Reference(element): Reference) -> Result<String, Error> {
+        self.script_for(element, &*self.home(element)?, "originOf", json!([element])).await
     }
 
     /// All the text that a picture of the page could show.
     pub async fn text(&self) -> Result<String, Error> {
-        self.script("text", json!([])).await
+        Ok(self.script_everywhere("text", json!([])).await?.iter().map(text).collect::<Vec<_>>().join("\n"))
     }
 
     /// A PNG of the window. With `annotate`, the elements of the last snapshot carry their references.
     pub async fn screenshot(&self, annotate: bool) -> Result<Vec<u8>, Error> {
-        self.script::<()>("annotate", json!([annotate])).await?;
+        if annotate {
+            self.script_everywhere("annotate", json!([true])).await?;
+        }
         let picture = self.command("Page.captureScreenshot", json!({"format": "png"})).await;
-        self.script::<()>("annotate", json!([false])).await?;
+        if annotate {
+            self.script_everywhere("annotate", json!([false])).await?;
+        }
         STANDARD.decode(text(&picture?["data"])).map_err(|error| Error::Protocol(error.to_string()))
     }
 }

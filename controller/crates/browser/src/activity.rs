@@ -1,6 +1,6 @@
 //! What the browser's events say of one context: its tabs, what they wait for, their dialogs and their console.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -29,6 +29,8 @@ pub struct Tab {
     /// Its main frame has the same id.
     pub target: String,
     pub session: String,
+    /// By id, the sessions of the frames that have a process of their own.
+    pub frames: HashMap<String, String>,
     pub loading: bool,
     pub crashed: bool,
     /// It has let a command time out.
@@ -36,6 +38,12 @@ pub struct Tab {
     pub status: Option<u64>,
     /// The requests made since the last action began, whose answers may change the page.
     pub requests: HashSet<String>,
+}
+
+impl Tab {
+    pub fn has(&self, session: &str) -> bool {
+        self.session == session || self.frames.values().any(|frame| frame == session)
+    }
 }
 
 #[derive(Default)]
@@ -122,10 +130,7 @@ impl State {
             }
             "Target.attachedToTarget" if is_ours => {
                 let session = text(&params["sessionId"]);
-                for domain in ["Page", "Runtime", "Log", "Network"] {
-                    connection.send(Some(session), &format!("{domain}.enable"), json!({}));
-                }
-                connection.send(Some(session), "Page.setInterceptFileChooserDialog", json!({"enabled": true}));
+                observe(session, connection);
                 if info["openerId"].is_string() {
                     self.note("this is a new tab; browser_back from its first page closes it".to_owned());
                 }
@@ -147,17 +152,30 @@ impl State {
     }
 
     fn hear_tab(&mut self, Message { method, params, session_id, .. }: &Message, connection: &Connection) {
-        let Some(tab) = self.tabs.iter_mut().find(|tab| tab.session == *session_id) else { return };
+        let Some(tab) = self.tabs.iter_mut().find(|tab| tab.has(session_id)) else { return };
         let (is_main, kind, request) =
             (params["frameId"] == tab.target, text(&params["type"]), text(&params["requestId"]));
         match method.as_str() {
+            "Target.attachedToTarget" => {
+                let (info, session) = (&params["targetInfo"], text(&params["sessionId"]));
+                if info["type"] == "iframe" {
+                    tab.frames.insert(text(&info["targetId"]).to_owned(), session.to_owned());
+                    observe(session, connection);
+                    self.stirrings += 1;
+                }
+                // Workers are held back too.
+                connection.send(Some(session), "Runtime.runIfWaitingForDebugger", json!({}));
+            }
+            "Target.detachedFromTarget" => tab.frames.retain(|_, session| params["sessionId"] != *session),
             "Page.frameStartedLoading" | "Page.frameStoppedLoading" if is_main => {
                 tab.loading = method == "Page.frameStartedLoading";
                 self.stirrings += 1;
             }
             // The old document's requests end without a word.
             "Page.frameNavigated" if params["frame"]["id"] == tab.target => tab.requests.clear(),
-            "Network.requestWillBeSent" if matches!(kind, "XHR" | "Fetch" | "Script") => {
+            "Network.requestWillBeSent"
+                if matches!(kind, "XHR" | "Fetch" | "Script") || (kind == "Document" && !is_main) =>
+            {
                 self.stirrings += u64::from(tab.requests.insert(request.to_owned()));
             }
             "Network.loadingFinished" | "Network.loadingFailed" => {
@@ -166,8 +184,10 @@ impl State {
             "Network.responseReceived" if is_main && kind == "Document" => {
                 tab.status = params["response"]["status"].as_u64()
             }
-            // A body that the page never reads never finishes.
-            "Network.responseReceived" if params["response"]["status"] == 204 => drop(tab.requests.remove(request)),
+            // A body that the page never reads never finishes, and a frame's may finish in another process.
+            "Network.responseReceived" if params["response"]["status"] == 204 || kind == "Document" => {
+                self.stirrings += u64::from(tab.requests.remove(request))
+            }
             "Page.fileChooserOpened" => self.note("the page asked for a file, which cannot be given".to_owned()),
             "Page.javascriptDialogOpening" if matches!(kind, "confirm" | "prompt") => {
                 self.dialog = Some(Dialog {
@@ -195,6 +215,16 @@ impl State {
             _ => {}
         }
     }
+}
+
+/// Asks for the events of a tab or frame. Its frames wait to be observed, so that none of their requests is missed.
+fn observe(session: &str, connection: &Connection) {
+    for domain in ["Page", "Runtime", "Log", "Network"] {
+        connection.send(Some(session), &format!("{domain}.enable"), json!({}));
+    }
+    connection.send(Some(session), "Page.setInterceptFileChooserDialog", json!({"enabled": true}));
+    let frames = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true});
+    connection.send(Some(session), "Target.setAutoAttach", frames);
 }
 
 /// A value of the page, as a console shows it.

@@ -31,6 +31,40 @@ pub struct Message {
     pub session_id: String,
 }
 
+impl Message {
+    /// A page's text may hold half a surrogate pair, and its values may nest deeper than JSON is read.
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Answer {
+            id: u64,
+        }
+        let unreadable = |error: serde_json::Error| {
+            let Answer { id } = serde_json::from_slice(bytes).ok()?;
+            Some(Self { id: Some(id), error: json!({"message": error.to_string()}), ..Self::default() })
+        };
+        let message = serde_json::from_slice(bytes).or_else(|_| serde_json::from_slice(&without_halves(bytes)));
+        message.map_or_else(unreadable, Some)
+    }
+}
+
+/// JSON with a replacement character for each half of a surrogate pair that stands alone.
+fn without_halves(mut json: &[u8]) -> Vec<u8> {
+    let mut whole = Vec::with_capacity(json.len());
+    loop {
+        let (kept, rest) = match json {
+            [b'\\', b'u', b'd', b'8' | b'9' | b'a' | b'b', _, _, b'\\', b'u', b'd', b'c'..=b'f', _, _, ..] => {
+                json.split_at(12)
+            }
+            [b'\\', b'u', b'd', b'8' | b'9' | b'a'..=b'f', _, _, rest @ ..] => (&b"\\ufffd"[..], rest),
+            [b'\\', _, ..] => json.split_at(2),
+            [_, ..] => json.split_at(1),
+            [] => return whole,
+        };
+        whole.extend_from_slice(kept);
+        json = rest;
+    }
+}
+
 pub trait Listener: Send + Sync {
     fn hear(&self, event: &Message, connection: &Connection);
 }
@@ -57,8 +91,7 @@ impl Connection {
         tokio::spawn(async move {
             let mut incoming = std::pin::pin!(incoming);
             while let Some(bytes) = incoming.next().await {
-                // Only a page's text with half a surrogate pair cannot be read, and our scripts send none.
-                if let (Some(connection), Ok(message)) = (weak.upgrade(), serde_json::from_slice(bytes.as_ref())) {
+                if let (Some(connection), Some(message)) = (weak.upgrade(), Message::parse(bytes.as_ref())) {
                     connection.receive(message);
                 }
             }

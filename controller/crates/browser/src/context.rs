@@ -11,6 +11,7 @@ use crate::{
     Error,
     activity::{Activity, State, Tab, describe},
     cdp::{Connection, text},
+    frames::Frame,
     launcher::Browser,
     observation::Seen,
     proxy::Proxy,
@@ -97,13 +98,17 @@ impl Context {
         }
     }
 
-    /// A command for the tab in use. A dialog, a crash or the tab's end would leave it unanswered, so they end it.
+    /// A command for the tab in use.
     pub(crate) async fn command(&self, method: &str, params: Value) -> Result<Value, Error> {
-        let session = self.tab(|tab| tab.session.clone())?;
-        let obstacle = |state: &State| match (&state.dialog, state.tabs.iter().find(|tab| tab.session == session)) {
+        self.command_in(&self.main_frame()?.session, method, params).await
+    }
+
+    /// A dialog, a crash or the session's end would leave a command unanswered, so they end it.
+    pub(crate) async fn command_in(&self, session: &str, method: &str, params: Value) -> Result<Value, Error> {
+        let obstacle = |state: &State| match (&state.dialog, state.tabs.iter().find(|tab| tab.has(session))) {
             (Some(dialog), _) => Some(Error::Dialog(dialog.clone())),
             (_, Some(tab)) => tab.crashed.then_some(Error::Crashed),
-            (_, None) => Some(Error::Protocol("the tab has closed".to_owned())),
+            (_, None) => Some(Error::Protocol("the tab or frame has closed".to_owned())),
         };
         let mut met = None;
         let obstructed = self.activity.until(|state| {
@@ -113,10 +118,10 @@ impl Context {
         let answer = tokio::select! {
             biased;
             () = obstructed => None,
-            answer = self.in_time(self.connection().call(Some(&session), method, params)) => Some(answer),
+            answer = self.in_time(self.connection().call(Some(session), method, params)) => Some(answer),
         };
         if let Some(Err(Error::Timeout(_))) = answer {
-            self.connection().send(Some(&session), "Page.stopLoading", json!({}));
+            self.connection().send(Some(session), "Page.stopLoading", json!({}));
             self.activity.update(|state| state.tabs.last_mut().into_iter().for_each(|tab| tab.stuck = true));
         }
         answer.unwrap_or_else(|| Err(met.unwrap_or(Error::Gone)))
@@ -126,20 +131,33 @@ impl Context {
         timeout(self.patience, work).await.map_err(|_| Error::Timeout(self.patience))?
     }
 
-    /// Calls a function of `page/`. It runs in a world of its own, where the page's scripts can change nothing.
+    /// Calls a function of `page/` in the tab's own document.
     pub(crate) async fn script<T: DeserializeOwned>(&self, function: &str, arguments: Value) -> Result<T, Error> {
-        let world = json!({"frameId": self.tab(|tab| tab.target.clone())?, "worldName": "posel"});
-        let world = self.command("Page.createIsolatedWorld", world).await?;
-        let expression =
-            format!("(globalThis[Symbol.for('posel')] ??= (() => {{ {PAGE_SCRIPT} }})()).{function}(...{arguments})");
-        let mut result =
-            self.evaluation(json!({"expression": expression, "contextId": world["executionContextId"]})).await?;
-        Ok(serde_json::from_value(result["value"].take())?)
+        self.script_in(&*self.main_frame()?, function, arguments).await
     }
 
-    pub(crate) async fn evaluation(&self, mut params: Value) -> Result<Value, Error> {
+    pub(crate) async fn script_in<T: DeserializeOwned>(
+        &self,
+        frame: &Frame,
+        function: &str,
+        arguments: Value,
+    ) -> Result<T, Error> {
+        let call = self.script_call(frame, function, arguments).await?;
+        Ok(serde_json::from_value(self.evaluation(&frame.session, call).await?["value"].take())?)
+    }
+
+    /// It is to run in a world of its own, where the page's scripts can change nothing.
+    pub(crate) async fn script_call(&self, frame: &Frame, function: &str, arguments: Value) -> Result<Value, Error> {
+        let world = json!({"frameId": frame.id, "worldName": "posel"});
+        let world = self.command_in(&frame.session, "Page.createIsolatedWorld", world).await?;
+        let expression =
+            format!("(globalThis[Symbol.for('posel')] ??= (() => {{ {PAGE_SCRIPT} }})()).{function}(...{arguments})");
+        Ok(json!({"expression": expression, "contextId": world["executionContextId"]}))
+    }
+
+    pub(crate) async fn evaluation(&self, session: &str, mut params: Value) -> Result<Value, Error> {
         (params["returnByValue"], params["awaitPromise"]) = (true.into(), true.into());
-        let mut answer = self.command("Runtime.evaluate", params).await?;
+        let mut answer = self.command_in(session, "Runtime.evaluate", params).await?;
         match answer.get("exceptionDetails") {
             Some(details) => Err(Error::Refused(describe(&details["exception"]))),
             None => Ok(answer["result"].take()),

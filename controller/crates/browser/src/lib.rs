@@ -4,6 +4,7 @@
 //! Launcher ──▶ browser: a process on pipes, or a WebSocket; shared while any context is open
 //!                └─ Context: one agent's cookies and tabs ──▶ proxy: checks every address ──▶ the network
 //!                     ├─ activity: what the browser's events say of the tabs
+//!                     ├─ frames: those of other origins, each read by itself
 //!                     └─ page/: the snapshot and its references, out of the page's reach
 //! ```
 
@@ -12,6 +13,7 @@ mod activity;
 mod cdp;
 mod context;
 mod error;
+mod frames;
 mod keys;
 mod launcher;
 mod observation;

@@ -1,13 +1,16 @@
 //! Waiting for the page to come to rest, and saying what it shows.
 
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use similar::TextDiff;
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Context, Dialog, Error};
+use crate::{
+    Context, Dialog, Error,
+    frames::{Frame, Gap},
+};
 
 /// A page that polls or streams never rests, so this is as long as it is waited for.
 const REQUESTS_PATIENCE: Duration = Duration::from_secs(5);
@@ -47,23 +50,28 @@ pub struct Observation {
 #[derive(Default)]
 pub struct Seen {
     /// No number is given out twice, so a reference from one document means nothing in another.
-    last_reference: u64,
+    pub last_reference: u64,
+    /// The frames of the references that are not in the tab's own origin.
+    pub homes: HashMap<u64, Arc<Frame>>,
     document: f64,
     tree: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Reading {
+pub struct Reading {
     url: String,
     title: String,
     /// When the document was made, which tells it from others.
     document: f64,
-    tree: String,
-    is_cut: bool,
+    pub tree: String,
+    pub is_cut: bool,
     scrolled: Option<u8>,
-    elements: usize,
-    last_reference: u64,
+    pub references: Vec<u64>,
+    pub last_reference: u64,
+    pub gaps: Vec<Gap>,
+    #[serde(skip)]
+    pub homes: HashMap<u64, Arc<Frame>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -141,7 +149,7 @@ impl Context {
     }
 
     async fn read(&self, show: Show) -> Result<Reading, Error> {
-        let read = || self.script("read", json!([self.seen.last_reference, show == Show::Everything]));
+        let read = || self.read_frames(show == Show::Everything);
         for _ in 1..ATTEMPTS {
             match read().await {
                 Err(Error::Protocol(_)) => {}
@@ -152,12 +160,13 @@ impl Context {
     }
 
     fn present(&mut self, reading: Reading, show: Show) -> Observation {
-        let Reading { url, title, document, tree, is_cut, scrolled, elements, last_reference } = reading;
+        let Reading { url, title, document, tree, is_cut, scrolled, references, last_reference, homes, .. } = reading;
+        let elements = references.len() + homes.len();
         let is_comparable = show == Show::Changes && document == self.seen.document;
         let changes = is_comparable
             .then(|| changes(&self.seen.tree, &tree))
             .filter(|changes| changes.len() < tree.len().max(SHORT_CHANGES_BYTES));
-        self.seen.last_reference = last_reference;
+        (self.seen.last_reference, self.seen.homes) = (last_reference, homes);
         if show != Show::Everything {
             (self.seen.document, self.seen.tree) = (document, tree.clone());
         }

@@ -89,7 +89,7 @@ impl Tool for Type {
                 return change(format!("type {text} into {}", self.r#ref));
             }
         };
-        let origin = page(session).await?.origin().await?;
+        let origin = page(session).await?.origin(self.r#ref.parse()?).await?;
         let origin = self.origin.get_or_init(|| origin);
         let text = format!("type the secret {name} into {origin}");
         if secret_for_site(session, name, origin)?.is_listed {

@@ -23,15 +23,26 @@ function isWithin(node, ancestor) {
   return Boolean(node);
 }
 
-/** A point of the element's document in the top window's terms, with the frames that it passes through. */
-function inWindow(element, x, y, pass = () => {}) {
-  for (let frame; (frame = element.ownerDocument.defaultView.frameElement); element = frame) {
+const frameAround = (element) => element.ownerDocument.defaultView.frameElement;
+
+/** A point inside `frame`, if that is one, in this window's terms, with the frames that it passes through. */
+function inWindow(frame, x, y, pass = () => {}) {
+  for (; frame; frame = frameAround(frame)) {
     const [box, style] = [frame.getBoundingClientRect(), getComputedStyle(frame)];
     x += box.left + frame.clientLeft + parseFloat(style.paddingLeft);
     y += box.top + frame.clientTop + parseFloat(style.paddingTop);
     pass(frame, x, y);
   }
   return [x, y];
+}
+
+const covered = (number, cover) => `@e${number} was not clicked: ` + (cover ? `a <${cover.localName}> covers it` : "it is not visible");
+
+function uncovered(number, frame, x, y) {
+  return inWindow(frame, x, y, (frame, x, y) => {
+    const top = frame.getRootNode().elementFromPoint(x, y);
+    if (top !== frame) throw covered(number, top);
+  });
 }
 
 /** Where to click. Until the button is down, whatever else comes under the pointer gets no events. */
@@ -42,7 +53,6 @@ function aim(number) {
   const isOurs = (node) => surfaces.some((surface) => isWithin(node, surface));
   // The middle of a clickable row may be its "Delete" button.
   const isHit = (node) => isOurs(node) && (surfaces.includes(node.closest(NESTED)) || !isOurs(node.closest(NESTED)));
-  const covered = (cover) => `@e${number} was not clicked: ` + (cover ? `a <${cover.localName}> covers it` : "it is not visible");
   let cover = null;
   for (const surface of surfaces) {
     surface.scrollIntoView({ block: "center", inline: "center", behavior: "instant" });
@@ -51,16 +61,25 @@ function aim(number) {
         const [x, y] = [box.left + box.width * across, box.top + box.height * down];
         cover = surface.getRootNode().elementFromPoint(x, y);
         if (!cover || !isHit(cover)) continue;
-        const point = inWindow(surface, x, y, (frame, x, y) => {
-          const top = frame.getRootNode().elementFromPoint(x, y);
-          if (top !== frame) throw covered(top);
-        });
+        const point = uncovered(number, frameAround(surface), x, y);
         guardClick(number, element.ownerDocument.defaultView, isOurs);
         return point;
       }
     }
   }
-  throw covered(cover);
+  throw covered(number, cover);
+}
+
+/** The same for a point inside a frame of another origin. A click that arrives there is not seen here. */
+async function aimThrough(number, entrance, x, y) {
+  click?.guard.abort();
+  // The frame's process has only asked this one to scroll.
+  await rest();
+  const frame = foreignFrames[entrance];
+  if (!frame?.isConnected) throw covered(number, null);
+  const point = uncovered(number, frame, x, y);
+  guardClick(number, frame.ownerDocument.defaultView, () => false);
+  return point;
 }
 
 function guardClick(number, view, isOurs) {
@@ -164,23 +183,23 @@ function rest() {
 }
 
 function text(root = document.documentElement) {
+  if (!root) return "";
   const parts = [root.innerText ?? root.textContent];
   for (const element of root.querySelectorAll("*")) {
     if (element.matches("input, textarea")) parts.push(contentOf(element));
-    const inner = element.shadowRoot ?? element.contentDocument?.documentElement;
-    if (inner) parts.push(text(inner));
+    if (element.shadowRoot) parts.push(text(element.shadowRoot));
   }
   return parts.join("\n").toWellFormed();
 }
 
 function annotate(isWanted) {
   annotations?.remove();
-  if (!isWanted) return;
+  if (!isWanted || !references.size) return;
   annotations = document.createElement("div");
   for (const [number, { element }] of references) {
     const box = element.getBoundingClientRect();
     if (!box.width || box.bottom < 0 || box.top > innerHeight || !element.ownerDocument.defaultView) continue;
-    const [x, y] = inWindow(element, box.left, box.top);
+    const [x, y] = inWindow(frameAround(element), box.left, box.top);
     const label = annotations.appendChild(document.createElement("span"));
     label.textContent = `@e${number}`;
     label.style.cssText = `position: fixed; left: ${x}px; top: ${Math.max(0, y - 10)}px; z-index: 2147483647;
@@ -189,4 +208,7 @@ function annotate(isWanted) {
   document.documentElement.append(annotations);
 }
 
-return { read, aim, confirmHit, fill, scroll, rest, text, annotate, origin: () => origin };
+const originOf = (number) => find(number).ownerDocument.defaultView.origin;
+const frame = (number) => foreignFrames[number];
+
+return { read, aim, aimThrough, confirmHit, fill, scroll, rest, text, annotate, originOf, frame };

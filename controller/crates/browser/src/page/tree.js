@@ -27,6 +27,8 @@ const NESTED = "a[href], button, input, select, textarea, [role=button], [role=l
 /** By number: the element, and what it was when the agent saw it. */
 let references = new Map();
 let lastReference = 0;
+/** The frames that only the controller can look into. */
+let foreignFrames = [];
 const numbers = new WeakMap();
 const secretFields = new WeakSet();
 
@@ -91,13 +93,14 @@ function contentOf(field) {
   return content && (field.type === "password" || secretFields.has(field)) ? "(hidden)" : content;
 }
 
+const isShown = (element) => element.checkVisibility({ visibilityProperty: true }) && element.ariaHidden !== "true";
 const isDisabled = (element) => element.matches(":disabled, [aria-disabled=true]");
 
 function statesOf(element, role, full) {
   const states = [];
   if (FIELDS.has(role) && contentOf(element)) states.push(`value=${quote(contentOf(element))}`);
   if (element.localName === "select") states.push(`options=${quote([...element.options].map((option) => option.label))}`);
-  if (element.checked || element.ariaChecked === "true" || element.ariaPressed === "true") states.push("checked");
+  if ((element.control ?? element).checked || element.ariaChecked === "true" || element.ariaPressed === "true") states.push("checked");
   if (element.ariaSelected === "true") states.push("selected");
   if (element.ariaExpanded === "true" || element.matches("details[open] > summary")) states.push("expanded");
   if (isDisabled(element)) states.push("disabled");
@@ -105,9 +108,16 @@ function statesOf(element, role, full) {
   return states;
 }
 
+/** Whether it has controls or cells of its own, and so is more than its name. */
+function holdsMore(element) {
+  const isMore = (inner) => inner !== element.control && (inner.shadowRoot?.querySelector(NESTED) || inner.matches(`${NESTED}, ${CELLS}`));
+  return [...element.querySelectorAll("*")].some(isMore);
+}
+
 function read(lastGivenOut, full) {
   lastReference = Math.max(lastReference, lastGivenOut);
-  const [lines, found, memo] = [[], new Map(), new Map()];
+  const [lines, found, gaps, memo] = [[], new Map(), [], new Map()];
+  foreignFrames = [];
   let [line, prefix, depth, size, cells] = ["", "", 0, 0, 0];
 
   const endLine = () => {
@@ -137,9 +147,10 @@ function read(lastGivenOut, full) {
     endLine();
     line = [role, statedName(element) && quote(statedName(element))].filter(Boolean).join(" ") + ":";
     const isForeign = role === "frame" && !element.contentDocument;
-    if (isForeign) line += ` of another site, ${element.src}`;
+    if (isForeign) line += ` ${full ? element.src : (URL.parse(element.src)?.host ?? "")}`;
     endLine();
     depth++;
+    if (isForeign && element.clientWidth > 1) gaps.push({ element: foreignFrames.push(element) - 1, line: lines.length, depth });
     if (role !== "frame") visitChildren(element, style);
     else if (!isForeign && element.contentDocument.body) visit(element.contentDocument.body, style);
     endLine();
@@ -157,6 +168,8 @@ function read(lastGivenOut, full) {
     if (!text.includes("\n") || style.whiteSpaceCollapse === "collapse") return void (line += text.replace(/\s+/g, " "));
     text.split("\n").forEach((part, index) => {
       if (index) endLine();
+      // Code and configuration keep their indents.
+      if (index && !cells) prefix = /^[ \t]*/.exec(part)[0];
       line += part;
     });
   };
@@ -171,7 +184,8 @@ function read(lastGivenOut, full) {
     let role = roleOf(node);
     const isVisible = style.visibility === "visible";
     // A label stands in for a box that the page has hidden behind it.
-    const isPointed = () => style.cursor === "pointer" && outer.cursor !== "pointer" && !node.control?.checkVisibility();
+    const isPointed = () =>
+      node.localName === "label" && node.control ? !isShown(node.control) : style.cursor === "pointer" && outer.cursor !== "pointer";
     const isClickable = !CONTROLS.has(role) && !FIELDS.has(role) && (node.hasAttribute("onclick") || isPointed());
 
     if (REGIONS.has(role) && isVisible && (role === "frame" || node.hasChildNodes())) return region(node, role, style);
@@ -185,9 +199,10 @@ function read(lastGivenOut, full) {
 
     if (isVisible && (isClickable || CONTROLS.has(role) || FIELDS.has(role))) {
       if (isClickable) role = "clickable";
-      const isLeaf = !node.firstElementChild || node.localName === "select" || !node.querySelector(`${NESTED}, ${CELLS}`);
+      const isLeaf = !node.firstElementChild || node.localName === "select" || !holdsMore(node);
       control(node, role, isLeaf);
       if (!isLeaf) visitChildren(node, style);
+      else if (full) node.querySelectorAll("img").forEach((image) => visit(image, style));
     } else if (isVisible && PICTURES.has(role)) {
       const name = statedName(node) || tidy(node.alt ?? String(node.value ?? node.ariaValueNow ?? ""));
       const source = full && /^https?:/.test(node.currentSrc) ? ` ${node.currentSrc}` : "";
@@ -213,7 +228,8 @@ function read(lastGivenOut, full) {
     tree: lines.join("").toWellFormed(),
     isCut: size > MOST_CHARACTERS,
     scrolled: room > 0 ? Math.max(0, Math.min(100, Math.round((100 * scrollY) / room))) : null,
-    elements: found.size,
+    references: [...found.keys()],
+    gaps,
     lastReference,
   };
 }
