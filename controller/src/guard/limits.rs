@@ -107,7 +107,7 @@ pub(super) fn enforce(subject: &Subject) -> Result<(), ToolError> {
             return Err(ToolError::failed(format!("denied by this token's rule `{pattern}`")));
         }
         let covered = match subject.plan.action {
-            Action::Look | Action::Wait | Action::Delegate | Action::Read { .. } => true,
+            Action::Look | Action::Wait | Action::Delegate | Action::Read { .. } | Action::Fetch { .. } => true,
             Action::Run { .. } => {
                 // Unlike an approval rule, this list makes no exception for commands that only read.
                 let mut strict = Judgement::clone(&judgement);

@@ -36,6 +36,7 @@ impl<'a> Subject<'a> {
         let text = match &plan.action {
             Action::Run { commands, .. } => commands.join("\n"),
             Action::Edit(edit) => edit.paths().join("\n"),
+            Action::Fetch { urls, .. } => urls.join("\n"),
             Action::Type { text, .. }
             | Action::Change(text)
             | Action::Sensitive { text, .. }
@@ -101,6 +102,7 @@ impl<'a> Subject<'a> {
                 let diff = self.preview.as_ref().map_or("", |preview| &preview.diff);
                 format!("{tool} {}{}\n{diff}", edit.paths().join(", "), as_root(edit.sudo))
             }
+            Action::Fetch { .. } => format!("{tool} {text}"),
             Action::Read { sudo, .. } => format!("{tool} {text}{}", as_root(*sudo)),
             Action::Look | Action::Wait | Action::Delegate => {
                 format!("{tool} {}", self.session.masker().display(&self.request.arguments))
@@ -146,6 +148,9 @@ impl<'a> Subject<'a> {
             }
             Action::Change(text) => (Judgement::plain(Risk::Changes, text), false),
             Action::Read { path, sudo } => (Judgement::plain(Risk::ReadOnly, path), *sudo),
+            Action::Fetch { urls, .. } => {
+                (urls.iter().map(|url| Judgement::plain(Risk::ReadOnly, url)).collect(), false)
+            }
             Action::Script(code) => {
                 (Judgement::plain(Risk::Dangerous("a script cannot be checked".to_owned()), code), false)
             }

@@ -92,6 +92,12 @@ pub enum Action {
         path: String,
         sudo: bool,
     },
+    /// Asks web servers for pages.
+    Fetch {
+        urls: Vec<String>,
+        /// It moves a browser, so later calls must come after it.
+        in_turn: bool,
+    },
     Edit(Edit),
     /// A call to an MCP server, with what the server says of its tool.
     Mcp {
@@ -117,7 +123,13 @@ pub enum Action {
 impl Action {
     /// No command counts: even a harmless one can move the agent's directory, or wait for something.
     fn only_reads(&self) -> bool {
-        matches!(self, Self::Look | Self::Read { .. } | Self::Mcp { effect: Effect::ReadOnly, .. })
+        matches!(
+            self,
+            Self::Look
+                | Self::Read { .. }
+                | Self::Fetch { in_turn: false, .. }
+                | Self::Mcp { effect: Effect::ReadOnly, .. }
+        )
     }
 
     fn is_parallel(&self) -> bool {

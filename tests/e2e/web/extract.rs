@@ -39,6 +39,7 @@ fn text_comes_in_its_declared_encoding() {
         server.answer("/gzip", 200, "content-encoding: gzip", python("gzip.compress('Příliš žluťoučký kůň'.encode())")),
     ];
     extract(&rig, &urls).iter().for_each(|result| assert_eq!(content(result), "Příliš žluťoučký kůň"));
+    assert_eq!(content(&extract(&rig, &[server.page("/undeclared", "text/html", b"caf\xe9 \x80")])[0]), "café €");
     let document = r#"{"id": 12345678901234567890123, "html": "<b>"}"#;
     assert_eq!(content(&extract(&rig, &[server.page("/json", "application/json", document)])[0]), document);
 }
@@ -118,4 +119,46 @@ fn private_addresses_blocked_hosts_and_secrets_are_refused() {
     assert_contains(&results[0]["error"], "127.0.0.2 is not a public address");
     assert_eq!((content(&results[1]), &results[1]["final_url"]), ("inside", &json!(url)));
     assert!(other.visits().is_empty());
+}
+
+#[test]
+fn a_page_that_only_leads_elsewhere_is_followed() {
+    let (rig, server) = site();
+    let refresh =
+        |path, content| server.page(path, "text/html", format!("<meta http-equiv=Refresh content=\"{content}\">stay"));
+    let new = server.page("/New", "text/plain", "arrived");
+    let urls = [
+        refresh("/old", "0; URL='New'"),
+        refresh("/idle", "600;url=/New"),
+        refresh("/a", "0;/b"),
+        refresh("/b", "0;/a"),
+    ];
+    let results = extract(&rig, &urls);
+    assert_eq!((content(&results[0]), &results[0]["final_url"]), ("arrived", &json!(new)));
+    assert_eq!(content(&results[1]), "stay");
+    assert_contains(&results[2]["error"], "redirects");
+}
+
+#[test]
+fn a_secret_is_masked_in_a_table_too() {
+    let (rig, server) = site();
+    rig.write(rig.profile().join(".env"), "DB_PASSWORD='correct|horse&77'");
+    let url = server.page("/", "text/html", "<table><tr><td>db<td>correct|horse&amp;77</table>");
+    assert_contains(content(&extract(&rig, &[url])[0]), "| db | ***DB_PASSWORD*** |");
+}
+
+#[test]
+fn a_rule_holds_for_each_url_however_it_is_spelled() {
+    let (rig, server) = site();
+    let (open, closed) = (server.page("/open", "text/plain", "open"), server.page("/admin/a", "text/plain", "closed"));
+    rig.config(json!({"approvals": {"deny": [server.url("/admin/*")]}}));
+    let roundabout = closed.replace("//", "//me@").replace("/admin", "/open/../admin");
+    for (tool, arguments) in [
+        ("web_extract", json!({"urls": [open, closed]})),
+        ("vision_analyze", json!({"image_url": roundabout, "question": "?"})),
+        ("browser_navigate", json!({"url": closed})),
+    ] {
+        assert_contains(&rig.call(tool, arguments)["error"], "by the rule");
+    }
+    assert!(server.visits().is_empty());
 }

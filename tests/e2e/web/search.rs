@@ -1,4 +1,4 @@
-use posel_tests::{Rig, Value, WebServer, assert_contains, json};
+use posel_tests::{Launch, Rig, Value, WebServer, assert_contains, json};
 
 use crate::toolsets::listing;
 
@@ -23,7 +23,7 @@ fn each_service_is_asked_in_its_own_way() {
     let results = json!({"results": [{"title": "Title", "url": "https://example.org/", "content": "Some words"}]});
     let brave = json!({"title": "Title", "url": "https://example.org/", "description": "Some <strong>words</strong>"});
     let cases = [
-        ("ddgs", "/html/", DUCKDUCKGO.to_owned(), ["POST", "q=a%26b+c"]),
+        ("ddgs", "/html/", DUCKDUCKGO.to_owned(), ["GET", "?q=a%26b+c&b="]),
         ("searxng", "/search", results.to_string(), ["GET", "?q=a%26b+c&format=json"]),
         ("tavily", "/search", results.to_string(), ["Bearer tavily-key-123", r#"{"query":"a&b c","max_results":5}"#]),
         (
@@ -54,9 +54,27 @@ fn a_block_page_or_rate_limit_is_not_an_empty_result() {
     assert_eq!(search(&rig)["data"]["web"], json!([]));
     assert_contains(rig.call("web_search", json!({"query": "is tavily-key-123 valid"})), "may not be sent");
 
-    let (rig, server) = service("searxng");
-    server.page("/search", "application/json", r#"{"results": [], "unresponsive_engines": [["google", "CAPTCHA"]]}"#);
-    assert_contains(&search(&rig)["error"], "CAPTCHA");
+    let (rig, server) = service("tavily");
+    server.answer("/search", 432, "x: y", r#"{"detail": {"error": "over the plan"}}"#);
+    assert_contains(&search(&rig)["error"], "quota is used up (over the plan)");
+}
+
+#[test]
+fn a_real_searx_gives_results_none_or_its_failure() {
+    let (rig, engine) = (Rig::new(), WebServer::start());
+    let found = |found: Value| engine.page("/", "application/json", json!({"found": found}).to_string());
+    let url = found(json!([{"link": "https://example.org/", "name": "Title", "text": "Some words"}]));
+    // Debian's packages are for Debian's Python.
+    let searx = rig.program("/usr/bin/python3").args(["-c", include_str!("serve_searx.py"), &url]).start();
+    let port = searx.until("its port", || Some(searx.stdout().strip_suffix('\n')?.to_owned()));
+    rig.env("SEARXNG_URL", format!("http://127.0.0.1:{port}")).config(json!({"web": {"timeout": 90}}));
+    let hit = json!({"title": "Title", "url": "https://example.org/", "description": "Some words", "position": 1});
+    assert_eq!(search(&rig)["data"]["web"], json!([hit]));
+    assert_contains(&engine.visits()[0].head, "?q=a%26b+c ");
+    found(json!([]));
+    assert_eq!(search(&rig)["data"]["web"], json!([]));
+    engine.answer("/", 429, "x: y", "slow down");
+    assert_contains(&search(&rig)["error"], "got no answer from its engines");
 }
 
 #[test]

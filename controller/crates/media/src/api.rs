@@ -7,7 +7,7 @@ use posel_web::WebError;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::{MediaError, picture};
+use crate::{MediaError, form::Form, picture};
 
 /// A key for speech alone.
 pub const VOICE_KEY: &str = "VOICE_TOOLS_OPENAI_KEY";
@@ -61,7 +61,8 @@ impl Api {
         self.base.trim_end_matches('/') == OPENAI
     }
 
-    pub async fn image(&self, prompt: &str, shape: Shape) -> Result<Generated, MediaError> {
+    /// With `originals`, it is an edit of the first.
+    pub async fn image(&self, prompt: &str, shape: Shape, originals: &[Vec<u8>]) -> Result<Generated, MediaError> {
         let model = self.model.as_deref().unwrap_or("gpt-image-2.6-flare");
         let size = match (model, shape) {
             ("dall-e-2", _) | (_, Shape::Square) => "1024x1024",
@@ -70,7 +71,20 @@ impl Api {
             (_, Shape::Landscape) => "1536x1024",
             (_, Shape::Portrait) => "1024x1536",
         };
-        let answer = self.post("images/generations", json!({"model": model, "prompt": prompt, "size": size, "n": 1}));
+        let answer = if originals.is_empty() {
+            self.post("images/generations", as_json(&json!({"model": model, "prompt": prompt, "size": size, "n": 1})))
+        } else {
+            let mut form = Form::new();
+            [("model", model), ("prompt", prompt), ("size", size)]
+                .iter()
+                .for_each(|(name, text)| form.text(name, text));
+            let name = if originals.len() == 1 { "image" } else { "image[]" };
+            for (place, original) in originals.iter().enumerate() {
+                let file_name = format!("{place}.{}", picture::extension(original)?);
+                form.file(name, &file_name, picture::format(original)?.to_mime_type(), original);
+            }
+            self.post("images/edits", form.finish())
+        };
         let answer: Value = serde_json::from_slice(&answer.await?).unwrap_or_default();
         match (answer["data"][0]["b64_json"].as_str(), answer["data"][0]["url"].as_str()) {
             (Some(base64), _) => picture::from_base64(base64).map(Generated::Bytes),
@@ -84,7 +98,7 @@ impl Api {
         let model = self.model.as_deref().unwrap_or("gpt-4o-mini-tts");
         let voice = self.voice.as_deref().unwrap_or("alloy");
         let request = json!({"model": model, "input": text, "voice": voice, "response_format": format});
-        let audio = self.post("audio/speech", request).await?;
+        let audio = self.post("audio/speech", as_json(&request)).await?;
         // No format of audio starts as JSON or HTML does.
         if matches!(audio.first(), None | Some(b'{' | b'<')) {
             Err(self.failure("sent no audio".to_owned()))
@@ -93,10 +107,11 @@ impl Api {
         }
     }
 
-    async fn post(&self, path: &str, body: Value) -> Result<Vec<u8>, MediaError> {
+    async fn post(&self, path: &str, (content_type, body): (String, Vec<u8>)) -> Result<Vec<u8>, MediaError> {
         let answer = posel_web::within::<_, WebError>(PATIENCE, async {
             let url = Url::parse(&format!("{}/{path}", self.base.trim_end_matches('/')))?;
-            let mut request = posel_http::client_for(&url).build()?.post(url).json(&body);
+            let mut request =
+                posel_http::client_for(&url).build()?.post(url).header("content-type", content_type).body(body);
             if let Some(key) = &self.key {
                 request = request.bearer_auth(key);
             }
@@ -116,4 +131,8 @@ impl Api {
         let host = Url::parse(&self.base).ok().and_then(|url| url.host_str().map(str::to_owned));
         MediaError::Api { server: host.unwrap_or_else(|| "the server".to_owned()), problem }
     }
+}
+
+fn as_json(value: &Value) -> (String, Vec<u8>) {
+    ("application/json".to_owned(), value.to_string().into_bytes())
 }

@@ -1,6 +1,7 @@
 //! Images for models, generated images and speech.
 
 mod api;
+mod form;
 mod picture;
 mod speech;
 

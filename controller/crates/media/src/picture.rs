@@ -70,7 +70,7 @@ fn on_white(image: DynamicImage) -> DynamicImage {
     RgbImage::from_fn(image.width(), image.height(), blend).into()
 }
 
-fn format(bytes: &[u8]) -> Result<ImageFormat, MediaError> {
+pub(crate) fn format(bytes: &[u8]) -> Result<ImageFormat, MediaError> {
     image::guess_format(bytes).ok().filter(ImageFormat::reading_enabled).ok_or(MediaError::NotAnImage)
 }
 

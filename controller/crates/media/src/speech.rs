@@ -11,6 +11,9 @@ use tokio::process::Command;
 
 use crate::{Api, MediaError, api::PATIENCE};
 
+/// The rest of the environment may hold keys.
+const INHERITED: [&str; 7] = ["PATH", "HOME", "TMPDIR", "LANG", "LD_LIBRARY_PATH", "PYTHONPATH", "ESPEAK_DATA_PATH"];
+
 pub enum Speaker {
     Api(Api),
     /// It reads the text on stdin, and writes WAV to the file that is added to its arguments.
@@ -77,6 +80,7 @@ async fn run(command: &mut Command, text: &str) -> io::Result<Vec<u8>> {
     // Piper writes its file anew for each line.
     writeln!(input, "{}", text.replace(char::is_control, " "))?;
     input.rewind()?;
+    command.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     let output = command.arg(audio.path()).stdin(input).kill_on_drop(true).output();
     let output = tokio::time::timeout(PATIENCE, output).await??;
     let audio = tokio::fs::read(audio.path()).await?;

@@ -30,8 +30,7 @@ builtin!(Navigate, "browser_navigate", "Open a page in a browser. Gives its text
 impl Tool for Navigate {
     async fn plan(&self, session: &Arc<Session>) -> Result<Plan, ToolError> {
         posel_browser::web_address(&self.url)?;
-        web::refuse_secrets(session, &self.url)?;
-        Ok(Plan::alone())
+        web::fetching(session, &[&self.url], true)
     }
 
     async fn run(&self, call: &Call) -> Result<ToolOutput, ToolError> {

@@ -1,6 +1,7 @@
 //! The `vision`, `image_gen` and `tts` toolsets.
 
 mod image;
+mod source;
 mod speech;
 mod vision;
 

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use posel_guard::Masker;
 use posel_web::{Page, WebError};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -38,7 +39,7 @@ impl Tool for WebExtract {
         if !(1..=MOST_URLS).contains(&self.urls.len()) {
             return Err(ToolError::failed(format!("`urls` takes 1 to {MOST_URLS} URLs")));
         }
-        super::asking(session, self.urls.join("\n"))
+        super::fetching(session, &self.urls, false)
     }
 
     async fn run(&self, call: &Call) -> Result<ToolOutput, ToolError> {
@@ -86,7 +87,7 @@ impl Pager<'_> {
             result["final_url"] = url.as_str().into();
         }
         // Masked before it is cut, and with the lines that `read_output` will see.
-        let content = excerpt::readable(masker, masker.mask(&content).into_owned().into_bytes());
+        let content = excerpt::readable(masker, masked(masker, &content).into_bytes());
         let room = self.room.saturating_sub(result.to_string().len() + NOTICE_BYTES);
         let (mut shown, rest) = content.split_at(excerpt::fitting(content.chars().take(self.letters), room));
         if !rest.is_empty() {
@@ -106,5 +107,19 @@ impl Pager<'_> {
         }
         result["content"] = shown.into();
         result
+    }
+}
+
+/// A table writes `|` as `\|`, which would hide a secret that has one from the masker.
+fn masked(masker: &Masker, markdown: &str) -> String {
+    let markdown = masker.mask(markdown);
+    let mask_line = |line: &str| match line.replace("\\|", "|") {
+        plain if plain.len() < line.len() && masker.find_known(&plain).is_some() => masker.mask(&plain).into_owned(),
+        _ => line.to_owned(),
+    };
+    if markdown.contains("\\|") {
+        markdown.split_inclusive('\n').map(mask_line).collect()
+    } else {
+        markdown.into_owned()
     }
 }

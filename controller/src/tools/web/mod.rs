@@ -24,10 +24,18 @@ pub fn refuse_secrets(session: &Session, text: &str) -> Result<(), ToolError> {
     }
 }
 
-/// A call that only sends `text` out and reads the answer. Rules match that text.
-pub fn asking(session: &Session, text: String) -> Result<Plan, ToolError> {
-    refuse_secrets(session, &text)?;
-    Ok(Plan { targets: Vec::new(), action: Action::Read { path: text, sudo: false } })
+/// Rules match each URL as its server will be asked for it, however the call spells it.
+pub fn fetching(session: &Session, urls: &[impl AsRef<str>], in_turn: bool) -> Result<Plan, ToolError> {
+    let asked = |text: &str| {
+        refuse_secrets(session, text)?;
+        let Ok(mut url) = posel_web::parse_url(text) else { return Ok(text.to_owned()) };
+        // These fail only for a URL that can have no login.
+        let _ = (url.set_username(""), url.set_password(None));
+        url.set_fragment(None);
+        Ok(url.into())
+    };
+    let urls = urls.iter().map(|url| asked(url.as_ref())).collect::<Result<_, ToolError>>()?;
+    Ok(Plan { targets: Vec::new(), action: Action::Fetch { urls, in_turn } })
 }
 
 pub fn policy(session: &Session) -> Result<Policy, ToolError> {

@@ -10,7 +10,7 @@ use crate::{
     door::Call,
     session::Session,
     snapshot::Snapshot,
-    tools::{Builtin, Plan, Tool, ToolError, ToolOutput},
+    tools::{Action, Builtin, Plan, Tool, ToolError, ToolOutput},
 };
 
 const DEFAULT_HITS: usize = 5;
@@ -43,7 +43,8 @@ impl Tool for WebSearch {
         if self.query.trim().is_empty() {
             return Err(ToolError::failed("`query` is empty"));
         }
-        super::asking(session, self.query.clone())
+        super::refuse_secrets(session, &self.query)?;
+        Ok(Plan { targets: Vec::new(), action: Action::Read { path: self.query.clone(), sudo: false } })
     }
 
     async fn run(&self, call: &Call) -> Result<ToolOutput, ToolError> {

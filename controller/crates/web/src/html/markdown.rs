@@ -92,6 +92,9 @@ impl Markdown<'_> {
                 (alt, Some(url)) => self.writer.text(&format!("![{alt}]({url})")),
                 (alt, None) => self.writer.text(alt),
             },
+            "frame" => {
+                self.address(element, "src").iter().for_each(|url| self.writer.text(&format!(" [frame]({url}) ")))
+            }
             _ if element.has_block => self.children(element),
             "b" | "strong" => self.marked(element, "**", "**"),
             "i" | "em" => self.marked(element, "*", "*"),

@@ -4,7 +4,7 @@ mod markdown;
 mod tree;
 mod writer;
 
-use url::Url;
+use url::{Position, Url};
 
 pub use self::tree::{Element, parse};
 use crate::{Page, WebError};
@@ -12,8 +12,21 @@ use crate::{Page, WebError};
 /// Every link is resolved against the base, so its length multiplies the work.
 const MAX_BASE_BYTES: usize = 2048;
 
-pub fn page(html: &str, url: Url) -> Result<Page, WebError> {
-    let root = parse(html);
+/// A later refresh is a page's time-out, and no redirect.
+const MOST_REFRESH_SECONDS: f32 = 5.0;
+
+/// Where `<meta http-equiv=refresh>` sends the reader at once.
+pub fn redirect(root: &Element, url: &Url) -> Option<Url> {
+    let is_refresh =
+        |meta: &Element| meta.attribute("http-equiv").is_some_and(|name| name.eq_ignore_ascii_case("refresh"));
+    let (seconds, to) = root.all(&is_refresh).first()?.attribute("content")?.split_once([';', ','])?;
+    seconds.trim().parse().ok().filter(|seconds: &f32| *seconds <= MOST_REFRESH_SECONDS)?;
+    let to = to.split_once('=').filter(|(key, _)| key.trim().eq_ignore_ascii_case("url")).map_or(to, |(_, to)| to);
+    let to = url.join(to.trim().trim_matches(['\'', '"'])).ok()?;
+    (to[..Position::AfterQuery] != url[..Position::AfterQuery]).then_some(to)
+}
+
+pub fn page(root: &Element, url: Url) -> Result<Page, WebError> {
     let named = |name: &str| {
         root.all(&|element| element.name == name || element.name == "svg")
             .into_iter()
@@ -26,10 +39,14 @@ pub fn page(html: &str, url: Url) -> Result<Page, WebError> {
     let _ = (base.set_username(""), base.set_password(None));
     let main = match root.all(&|element| element.name == "main" || element.attribute("role") == Some("main"))[..] {
         [only] => only,
-        _ => &root,
+        _ => root,
     };
+    // Forums that are drawn by scripts keep their text in <noscript>. Most only ask for scripts there.
+    let unscripted = root.all(&|element| element.name == "noscript").into_iter().map(|element| parse(&element.text()));
+    let unscripted: Vec<_> = unscripted.filter(|part| part.has_structure).collect();
     // Some pages are nothing but a menu.
-    for (part, trims) in [(main, true), (&root, false)] {
+    let parts = [(main, true)].into_iter().chain(unscripted.iter().map(|part| (part, true)));
+    for (part, trims) in parts.chain([(root, false)]) {
         let content = markdown::render(part, &base, trims)?;
         if !content.is_empty() {
             return Ok(Page { url, title, content });
@@ -41,7 +58,7 @@ pub fn page(html: &str, url: Url) -> Result<Page, WebError> {
 #[cfg(test)]
 mod tests {
     fn markdown(html: &str) -> String {
-        super::page(html, "https://example.org/a/b".parse().unwrap()).unwrap().content
+        super::page(&super::parse(html), "https://example.org/a/b".parse().unwrap()).unwrap().content
     }
 
     #[test]
@@ -64,6 +81,11 @@ mod tests {
             ),
             ("<table><tr><td><h1>a</h1><td>b</table>", "# a\n\nb"),
             ("<nav>only this</nav>", "only this"),
+            ("<nav>menu</nav><div id=app></div><noscript><h1>Topic</h1>post</noscript>", "# Topic\n\npost"),
+            (
+                "<frameset><frame src=c><frame src=d></frameset>",
+                "[frame](https://example.org/a/c) [frame](https://example.org/a/d)",
+            ),
         ];
         for (html, expected) in cases {
             assert_eq!(markdown(html), expected, "{html}");

@@ -153,7 +153,7 @@ impl Builder {
         }
         let name = element.name.as_str();
         let is_void = matches!(name, "area" | "base" | "br" | "col" | "embed" | "hr" | "img" | "input" | "link")
-            || matches!(name, "meta" | "param" | "source" | "track" | "wbr");
+            || matches!(name, "frame" | "meta" | "param" | "source" | "track" | "wbr");
         // What a script holds is not text, however deep it is.
         let is_too_deep = self.open.len() >= MAX_DEPTH && !matches!(name, "script" | "style");
         self.open.push(element);

@@ -76,7 +76,7 @@ impl Service {
         });
         let hits = match answer.await {
             Ok((StatusCode::OK, bytes)) => self.hits(&String::from_utf8_lossy(&bytes)),
-            Ok((status, _)) => Err(format!("answered {status}{}", self.meaning(status))),
+            Ok((status, bytes)) => Err(format!("answered {status}{}{}", self.meaning(status), reason(&bytes))),
             Err(error) => Err(format!("gave no answer: {error}")),
         };
         hits.map_err(|problem| WebError::Search { service: self.name, problem })
@@ -86,7 +86,7 @@ impl Service {
     fn request(&self, query: &str, count: usize) -> Result<RequestBuilder, WebError> {
         let (client, url) = (posel_http::client_for(&self.url).build()?, self.url.clone());
         Ok(match &self.kind {
-            Kind::DuckDuckGo => client.post(url).form(&[("q", query), ("b", "")]),
+            Kind::DuckDuckGo => client.get(url).query(&[("q", query), ("b", "")]),
             Kind::Searxng => client.get(url).query(&[("q", query), ("format", "json")]),
             Kind::Brave { key } => {
                 let request = client.get(url).query(&[("q", query), ("count", &count.to_string())]);
@@ -103,6 +103,7 @@ impl Service {
             (Kind::DuckDuckGo, 202 | 403 | 418) => ": it is blocking or rate-limiting searches from here",
             (Kind::Tavily { .. }, 432 | 433) | (_, 429) => ": its rate limit or quota is used up",
             (Kind::Searxng, 403) => ": its settings must have json in search.formats",
+            (Kind::Brave { .. }, 422) => ": check the key, and that the query has at most 50 words",
             (_, 401 | 403) => ": check the key",
             _ => "",
         }
@@ -136,4 +137,11 @@ impl Service {
         };
         Ok(results.iter().filter_map(hit).collect())
     }
+}
+
+/// What Tavily, Brave or SearXNG says of a request that it has refused.
+fn reason(answer: &[u8]) -> String {
+    let answer: Value = serde_json::from_slice(answer).unwrap_or_default();
+    let said = ["/detail/error", "/error/detail", "/error"].iter().find_map(|place| answer.pointer(place)?.as_str());
+    said.map(|said| format!(" ({said})")).unwrap_or_default()
 }
