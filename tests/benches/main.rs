@@ -5,13 +5,17 @@
 
 mod agent;
 mod browser;
+mod cluster;
 mod fleet;
+mod goals;
 mod measure;
 mod peers;
 mod recall;
 mod subagents;
 mod transfer;
 mod web;
+
+use std::{process::ExitCode, time::Instant};
 
 const SCENARIOS: &[(&str, fn())] = &[
     ("step", agent::step),
@@ -24,6 +28,9 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("fan-out", fleet::warm),
     ("cold-fan-out", fleet::cold),
     ("joined", fleet::joined),
+    ("takeover", cluster::takeover),
+    ("thousand-workers", cluster::thousand_workers),
+    ("many-sessions", cluster::many_sessions),
     ("sub-agents", subagents::on_each_host),
     ("output", transfer::local_output),
     ("ssh-output", transfer::ssh_output),
@@ -33,12 +40,17 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("web-extract", web::extract),
 ];
 
-fn main() {
+fn main() -> ExitCode {
     let chosen: Vec<String> = std::env::args().skip(1).collect();
     let names: Vec<_> = SCENARIOS.iter().map(|(name, _)| *name).collect();
     assert!(chosen.iter().all(|name| names.contains(&name.as_str())), "the scenarios are: {}", names.join(" "));
     for (name, scenario) in SCENARIOS.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(&(*name).into())) {
         println!("\n{name}");
-        scenario();
+        let started = Instant::now();
+        if std::panic::catch_unwind(scenario).is_err() {
+            goals::fail(name);
+        }
+        println!("  (took {:.0?})", started.elapsed());
     }
+    if goals::report() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

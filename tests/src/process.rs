@@ -26,6 +26,14 @@ pub fn peak_rss(pid: u32) -> u64 {
     memory(pid, "VmHWM")
 }
 
+/// What all its threads have used so far, to a hundredth of a second.
+pub fn cpu_time(pid: u32) -> std::time::Duration {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let ticks =
+        stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap());
+    std::time::Duration::from_millis(10 * ticks.sum::<u64>())
+}
+
 /// The arguments, joined with spaces; empty once the process has ended.
 pub fn command_line(pid: u32) -> String {
     let arguments = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
