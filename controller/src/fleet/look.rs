@@ -19,6 +19,6 @@ pub async fn look(
 ) -> Result<Vec<(Report, Vec<u8>)>, JournalError> {
     let call = Call::ahead(session, targets);
     super::allow_connections(targets.len());
-    let ask = async |target| Ok(Dispatch { call: &call, target, order }.now().await?.discard(&call));
+    let ask = async |target| Ok(Dispatch { call: &call, target, order }.now().await?.discard());
     futures::future::try_join_all(targets.iter().map(ask)).await
 }

@@ -38,6 +38,10 @@ impl Worker for Service {
         };
         let (follow, from) = (start.follow(), start.from.unwrap_or_default());
         let ticket = start.ticket.ok_or_else(|| Status::invalid_argument("`start` has no ticket"))?;
+        // Whether the results that ride along are refused is of no concern to this work.
+        let _ = self.0.table.lock().acknowledge(&start.acknowledged);
+        let is_interactive = |work: &Work| matches!(&work.kind, Some(Kind::Process(process)) if process.open_stdin);
+        let awaits_result = follow == Follow::Exit && start.work.as_ref().is_some_and(|work| !is_interactive(work));
         let execution = start_or_attach(&self.0, &ticket, start.work)?;
         let is_owner = ticket.epoch > 0 && follow != Follow::None;
         if is_owner {
@@ -45,13 +49,12 @@ impl Worker for Service {
             execution.consume(from);
         }
         let reading = tokio::spawn(read_requests(self.0.clone(), ticket, execution.clone(), requests));
-        Ok(Response::new(Box::pin(follower::follow(
-            execution,
-            from,
-            follow,
-            is_owner,
-            AbortOnDropHandle::new(reading),
-        ))))
+        let events = follower::follow(execution.clone(), from, follow, is_owner, AbortOnDropHandle::new(reading));
+        if awaits_result {
+            // All the events of a short command then leave in one packet, which wakes each process on the way once.
+            execution.linger().await;
+        }
+        Ok(Response::new(Box::pin(events)))
     }
 
     async fn cancel_execution(&self, request: Request<Ticket>) -> Reply<ExecutionState> {
@@ -70,16 +73,8 @@ impl Worker for Service {
 
     async fn acknowledge(&self, request: Request<AcknowledgeRequest>) -> Reply<AcknowledgeResponse> {
         self.0.note_activity();
-        let mut table = self.0.table.lock();
-        // A batch spans sessions, so one refusal must not hold up the others.
-        let mut outcome = Ok(Response::new(AcknowledgeResponse {}));
-        for ticket in request.into_inner().tickets {
-            match table.admit(&ticket) {
-                Ok(()) => table.release(&id_of(&ticket)),
-                Err(refusal) => outcome = Err(refusal.into()),
-            }
-        }
-        outcome
+        self.0.table.lock().acknowledge(&request.into_inner().tickets)?;
+        Ok(Response::new(AcknowledgeResponse {}))
     }
 
     async fn inspect(&self, request: Request<InspectRequest>) -> Reply<InspectResponse> {

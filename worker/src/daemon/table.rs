@@ -104,6 +104,18 @@ impl Table {
         Ok(())
     }
 
+    /// A batch spans sessions, so one refusal does not hold up the others.
+    pub fn acknowledge(&mut self, tickets: &[Ticket]) -> Result<(), Refusal> {
+        let mut outcome = Ok(());
+        for ticket in tickets {
+            match self.admit(ticket) {
+                Ok(()) => self.release(&id_of(ticket)),
+                Err(refusal) => outcome = Err(refusal),
+            }
+        }
+        outcome
+    }
+
     /// Makes an id a tombstone, at once or when nothing of it is left running.
     pub fn release(&mut self, id: &Id) {
         match self.held.get_mut(id) {

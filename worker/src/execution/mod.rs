@@ -30,6 +30,9 @@ pub use self::work::{Runner, file_operation};
 
 /// Longer than any kill takes. A file operation on a dead NFS server never notices that it was cancelled.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(20);
+/// Too short for anybody to notice that the first output is late.
+const LINGER: Duration = Duration::from_millis(30);
+const LINGER_BYTES: u64 = 16 << 10;
 
 pub struct Execution {
     /// File operations and job input show nothing but their result.
@@ -119,6 +122,16 @@ impl Execution {
         self.kill_requested.notify_one();
         let over = self.until(|progress| progress.is_drained() || progress.failed_kills > failed_kills);
         let _ = tokio::time::timeout(CANCEL_PATIENCE, over).await;
+    }
+
+    /// Waits a moment for the result, unless there is a question or much output.
+    pub async fn linger(&self) {
+        let worth_sending = self.until(|progress| {
+            progress.finished.is_some()
+                || progress.callbacks.after(0).is_some()
+                || progress.printed().iter().any(|bytes| *bytes > LINGER_BYTES)
+        });
+        let _ = tokio::time::timeout(LINGER, worth_sending).await;
     }
 
     pub fn consume(&self, offsets: Offsets) {

@@ -3,6 +3,7 @@
 pub mod environment;
 mod exports;
 pub mod login;
+pub mod plain;
 pub mod script;
 pub mod state;
 

@@ -4,12 +4,11 @@
 //! The shell opens them by their `/proc` paths, so it inherits no descriptor that a command could close or reuse.
 //! The command is in no argument list: it has no size limit, and `pkill -f` does not match its own shell.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -43,21 +42,17 @@ impl Script {
         Ok(Self { source, report })
     }
 
-    pub fn command(&self, shell: &Path) -> Command {
+    /// The shell's name, and its arguments.
+    pub fn arguments(&self, shell: &Path) -> Vec<OsString> {
         let name = shell.file_name().unwrap_or_default();
-        let mut command = Command::new(shell);
-        command.arg0(name);
-        if name == "bash" {
-            // bash reads ~/.bashrc when it sees SSH_CLIENT, and the login environment has covered that.
-            command.arg("--norc");
-        }
+        // bash reads ~/.bashrc when it sees SSH_CLIENT, and the login environment has covered that.
+        let options = if name == "bash" { &["--norc", "-c"][..] } else { &["-c"] };
         // One line, so that line numbers in error messages are the command's own.
         let mut line = format!(r#". {} || exit 126; eval "$__posel_command""#, path(&self.source));
         if self.report.is_some() {
             line = format!("{line}; {REPORT}");
         }
-        command.arg("-c").arg(line);
-        command
+        [name.to_owned()].into_iter().chain(options.iter().map(Into::into)).chain([line.into()]).collect()
     }
 
     /// The directory and the output of `export -p`, each followed by a NUL. Empty if the shell made no report.
@@ -120,7 +115,7 @@ mod tests {
         for shell in [Path::new("/bin/bash"), Path::new("/bin/dash"), &busybox] {
             for (ending, code) in endings {
                 let script = Script::new(&format!("{setup}\n{ending}"), true, false).unwrap();
-                let output = script.command(shell).output().unwrap();
+                let output = std::process::Command::new(shell).args(&script.arguments(shell)[1..]).output().unwrap();
                 let case = format!("{} with {ending}: {output:?}", shell.display());
                 assert_eq!(output.status.code(), Some(code), "{case}");
                 assert!(!String::from_utf8_lossy(&output.stderr).contains("posel"), "{case}");

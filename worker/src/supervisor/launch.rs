@@ -1,19 +1,19 @@
 //! Starts a supervisor's one child.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use rustix::fs::Access;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
 
 use super::messages::{Ended, Launch, Program};
 use crate::execution::failure;
-use crate::shell::environment::split_entry;
+use crate::shell::environment::{Environment, split_entry, to_entries};
+use crate::shell::plain::Plain;
 use crate::shell::script::Script;
-use crate::system::raw;
+use crate::system::raw::{self, Session};
 
 /// Searched before PATH, which an agent may have broken.
 const SYSTEM_DIRECTORIES: [&str; 3] = ["/bin", "/usr/bin", "/usr/local/bin"];
@@ -49,41 +49,71 @@ impl From<LaunchError> for Ended {
 
 pub struct Child {
     pub pid: u32,
-    script: Option<Script>,
+    kind: Kind,
+}
+
+enum Kind {
+    Shell(Script),
+    /// A command that needed no shell.
+    Plain,
+    Executable,
 }
 
 impl Child {
+    /// For a plain command that a signal ended, the code is the one that a shell would have given.
+    pub fn exit_code(&self, status: WaitStatus) -> Option<i32> {
+        let signal = status.terminating_signal().filter(|_| matches!(self.kind, Kind::Plain));
+        status.exit_status().or(signal.map(|signal| 128 + signal))
+    }
+
     /// What the shell has written about its state.
     pub fn report(self) -> Vec<u8> {
-        self.script.map(Script::report).unwrap_or_default()
+        if let Kind::Shell(script) = self.kind { script.report() } else { Vec::new() }
     }
 }
 
 pub fn start(launch: &Launch, under_sudo: bool) -> Result<Child, LaunchError> {
     let directory = directory(launch)?;
-    let (mut command, script) = match &launch.program {
-        Some(Program::Command(text)) if text.contains('\0') => return Err(LaunchError::Nul),
-        Some(Program::Command(text)) => {
-            let shell = find(launch, "bash".as_ref()).or_else(|_| find(launch, "sh".as_ref()))?;
-            let script = Script::new(text, launch.collect_state, launch.pty)?;
-            (script.command(&shell), Some(script))
-        }
-        Some(Program::Executable(executable)) => {
-            let mut command = Command::new(find(launch, path(&executable.path))?);
-            command.args(executable.arguments.iter().map(|argument| OsStr::from_bytes(argument)));
-            (command, None)
-        }
-        Some(Program::File(_)) | None => return Err(io::Error::other("there is nothing to run").into()),
-    };
+    let mut variables: Environment = std::env::vars_os().collect();
+    variables.extend(environment(launch).map(|(name, value)| (name.to_owned(), value.to_owned())));
     // With PWD the shell keeps the name that the directory was reached by, through symbolic links.
-    command.envs(environment(launch)).env("PWD", &directory).current_dir(&directory);
-    // A terminal serves one session, and under sudo that is sudo's.
-    let new_session = !(under_sudo && launch.pty);
-    raw::start_afresh(&mut command, new_session, new_session && launch.pty);
+    variables.insert("PWD".into(), directory.clone().into());
     if let Some(limit) = launch.descriptor_limit {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(limit), ..getrlimit(Resource::Nofile) });
     }
-    Ok(Child { pid: command.spawn()?.id(), script })
+    let spawn = |program: &Path, arguments: &[OsString], variables: &Environment| {
+        let session = match (launch.pty, under_sudo) {
+            (false, _) => Session::New,
+            (true, false) => Session::NewOnTerminal,
+            // A terminal serves one session, and under sudo that is sudo's.
+            (true, true) => Session::Inherited,
+        };
+        raw::spawn(program, arguments, to_entries(variables), &directory, session)
+    };
+    match &launch.program {
+        Some(Program::Command(text)) if text.contains('\0') => Err(LaunchError::Nul),
+        Some(Program::Command(text)) => {
+            let bash = find(launch, "bash".as_ref());
+            // A program that cannot be started is bash's to explain or, if it is a script with no `#!`, to run.
+            if bash.is_ok()
+                && !launch.pty
+                && let Some(plain) = Plain::recognise(text, &variables)
+                && let Ok(pid) = spawn(&plain.program, &plain.arguments, &plain.environment)
+            {
+                return Ok(Child { pid, kind: Kind::Plain });
+            }
+            let shell = bash.or_else(|_| find(launch, "sh".as_ref()))?;
+            let script = Script::new(text, launch.collect_state, launch.pty)?;
+            Ok(Child { pid: spawn(&shell, &script.arguments(&shell), &variables)?, kind: Kind::Shell(script) })
+        }
+        Some(Program::Executable(executable)) => {
+            let program = find(launch, path(&executable.path))?;
+            let arguments = executable.arguments.iter().map(|argument| OsStr::from_bytes(argument));
+            let arguments: Vec<_> = [program.as_os_str()].into_iter().chain(arguments).map(Into::into).collect();
+            Ok(Child { pid: spawn(&program, &arguments, &variables)?, kind: Kind::Executable })
+        }
+        Some(Program::File(_)) | None => Err(io::Error::other("there is nothing to run").into()),
+    }
 }
 
 pub fn environment(launch: &Launch) -> impl Iterator<Item = (&OsStr, &OsStr)> {

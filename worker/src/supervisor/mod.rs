@@ -21,9 +21,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use posel_proto::{Exit, FileOperation};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::{self, WaitOptions, WaitStatus};
+use rustix::process::{self, PidfdFlags, WaitOptions, WaitStatus};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use self::kill::Killer;
@@ -37,6 +37,7 @@ use crate::wire;
 
 /// How long children may outlast the shell and still count as part of the command, as in `> >(tee log)`.
 const SETTLING_TIME: Duration = Duration::from_millis(25);
+const SOON: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 const CANNOT_EXECUTE: i32 = 126;
 
 /// Supervises for the daemon on stdin.
@@ -110,22 +111,30 @@ fn supervise(daemon: UnixStream, outputs: Vec<OwnedFd>, under_sudo: bool) -> io:
     let running = Arc::new(AtomicBool::new(true));
     let outputs = Arc::new(Mutex::new(outputs));
     let killer = Killer::new(launch);
-    let orders = Orders { control: control.clone(), killer, running: running.clone(), outputs: outputs.clone() };
+    let mut orders =
+        Some(Orders { control: control.clone(), killer, running: running.clone(), outputs: outputs.clone() });
     let pid = child.pid;
-    if thread::Builder::new().spawn(move || orders.obey()).is_err() {
-        // Out of processes. What could be neither timed out nor cancelled must not run on.
-        kill_group(pid);
+    let mut take_orders = || {
+        if orders.take().is_some_and(|orders| thread::Builder::new().spawn(move || orders.obey()).is_err()) {
+            // Out of processes. What could be neither timed out nor cancelled must not run on.
+            kill_group(pid);
+        }
+    };
+    if !ends_soon(pid, &control) {
+        take_orders();
     }
 
     let status = reap_until(Some(pid));
     running.store(false, Ordering::Relaxed);
     let leftovers = !settle();
-    if !leftovers {
+    if leftovers {
+        take_orders();
+    } else {
         outputs.lock().clear();
     }
     let remaining = if leftovers { processes::descendants() } else { Vec::new() };
     let exit = Exit {
-        code: status.and_then(WaitStatus::exit_status),
+        code: status.and_then(|status| child.exit_code(status)),
         signal: status.and_then(WaitStatus::terminating_signal),
         remaining_pids: remaining.iter().map(|process| process.pid).collect(),
         ..Exit::default()
@@ -198,6 +207,15 @@ fn discard(mut outputs: Vec<OwnedFd>) {
         let _ = poll(&mut outputs.iter().map(|output| PollFd::new(output, PollFlags::IN)).collect::<Vec<_>>(), None);
         outputs.retain(|output| matches!(rustix::io::read(output, &mut buffer[..]), Ok(1..) | Err(Errno::AGAIN)));
     }
+}
+
+/// Whether the child ends in a moment, and before the daemon says anything. Most do, and need no second thread.
+fn ends_soon(pid: u32, control: &Control) -> bool {
+    let Some(Ok(child)) = processes::to_pid(pid).map(|pid| process::pidfd_open(pid, PidfdFlags::empty())) else {
+        return false;
+    };
+    let mut watched = [PollFd::new(&child, PollFlags::IN), PollFd::new(&control.daemon, PollFlags::IN)];
+    poll(&mut watched, Some(&SOON)) == Ok(1) && !watched[0].revents().is_empty()
 }
 
 /// Reaps children until `wanted` has ended, or none is left.

@@ -1,10 +1,12 @@
 //! The few calls that have no safe wrapper. All of the worker's unsafe code is here.
 #![allow(unsafe_code)]
 
+use std::ffi::{CString, OsStr, OsString};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
-use std::{fs, io, ptr};
+use std::{fs, io, mem, ptr};
 
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -28,20 +30,64 @@ pub fn detach(command: &mut Command) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives the child default signal handling and, if asked, a new session that its stdin is the terminal of.
-pub fn start_afresh(command: &mut Command, new_session: bool, take_terminal: bool) {
-    // SAFETY: the closure makes system calls only.
+/// Where a child stands among sessions and terminals.
+pub enum Session {
+    Inherited,
+    New,
+    /// A new one, whose terminal is the one on stdin.
+    NewOnTerminal,
+}
+
+/// Starts a child with default signal handling, and returns its id. After an error, nothing has run.
+///
+/// `Command` can do this only by a `fork`, which takes about twice as long. `arguments` start with the child's name.
+pub fn spawn(
+    program: &Path,
+    arguments: &[OsString],
+    environment: Vec<Vec<u8>>,
+    directory: &Path,
+    session: Session,
+) -> io::Result<u32> {
+    let text = |text: &OsStr| CString::new(text.as_encoded_bytes());
+    let list = |texts: &[CString]| -> Vec<_> {
+        texts.iter().map(|text| text.as_ptr().cast_mut()).chain([ptr::null_mut()]).collect()
+    };
+    let check = |code| if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) };
+    let (program, directory) = (text(program.as_ref())?, text(directory.as_ref())?);
+    let arguments = arguments.iter().map(|argument| text(argument)).collect::<Result<Vec<_>, _>>()?;
+    let environment = environment.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>()?;
+    let mut flags = (libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK) as libc::c_short;
+    if !matches!(session, Session::Inherited) {
+        flags |= libc::POSIX_SPAWN_SETSID as libc::c_short;
+    }
+    let terminal = match session {
+        Session::NewOnTerminal => Some(rustix::termios::ttyname(rustix::stdio::stdin(), Vec::new())?),
+        Session::Inherited | Session::New => None,
+    };
+    // SAFETY: these structures are plain data, initialised before use. Every pointer outlives the calls.
     unsafe {
-        command.pre_exec(move || {
-            reset_signals();
-            if new_session {
-                rustix::process::setsid()?;
+        let (mut attributes, mut actions, mut pid) = (mem::zeroed(), mem::zeroed(), 0);
+        // Not `sigfillset`, which skips the signals that the C library reserves.
+        let mut every_signal = mem::zeroed();
+        ptr::write_bytes(&raw mut every_signal, u8::MAX, 1);
+        check(libc::posix_spawnattr_init(&mut attributes))?;
+        check(libc::posix_spawnattr_setsigdefault(&mut attributes, &every_signal))?;
+        check(libc::posix_spawnattr_setsigmask(&mut attributes, &mem::zeroed()))?;
+        check(libc::posix_spawnattr_setflags(&mut attributes, flags))?;
+        check(libc::posix_spawn_file_actions_init(&mut actions))?;
+        let spawned = (|| {
+            check(libc::posix_spawn_file_actions_addchdir_np(&mut actions, directory.as_ptr()))?;
+            if let Some(terminal) = &terminal {
+                // The first terminal that a session's leader opens becomes the session's.
+                check(libc::posix_spawn_file_actions_addopen(&mut actions, 0, terminal.as_ptr(), libc::O_RDWR, 0))?;
             }
-            if take_terminal {
-                rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
-            }
-            Ok(())
-        });
+            let (arguments, environment) = (list(&arguments), list(&environment));
+            let (arguments, environment) = (arguments.as_ptr(), environment.as_ptr());
+            check(libc::posix_spawn(&mut pid, program.as_ptr(), &actions, &attributes, arguments, environment))
+        })();
+        libc::posix_spawn_file_actions_destroy(&mut actions);
+        libc::posix_spawnattr_destroy(&mut attributes);
+        spawned.map(|()| pid.cast_unsigned())
     }
 }
 

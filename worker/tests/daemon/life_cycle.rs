@@ -131,3 +131,29 @@ async fn the_login_environment_is_read_once_from_any_shell() {
     }))
     .await;
 }
+
+#[tokio::test]
+async fn the_next_work_can_acknowledge_a_result() {
+    let worker = Worker::start().await;
+    let first = worker.ticket();
+    worker.begin(&first, command("true")).await.unwrap().finish().await;
+    let (ticket, work, acknowledged) = (Some(worker.ticket()), Some(command("true")), vec![first.clone()]);
+    worker.open(StartExecution { ticket, work, acknowledged, ..Default::default() }).await.unwrap().finish().await;
+    assert_eq!(worker.begin(&first, None).await.err().unwrap().code(), tonic::Code::AlreadyExists);
+}
+
+#[tokio::test]
+async fn a_command_that_needs_no_shell_ends_as_it_would_in_one() {
+    let directory = tempfile::tempdir().unwrap();
+    for (name, text) in [("dies", "#!/bin/sh\nkill -9 $$"), ("headless", "echo $1")] {
+        let write = format!("printf '%s\\n' '{text}' >{name}; chmod +x {name}");
+        assert!(Command::new("sh").args(["-c", &write]).current_dir(&directory).status().await.unwrap().success());
+    }
+    let mut starter = Command::new(BINARY);
+    starter.env("SHELL", "/bin/false").env("PATH", format!("{}:/usr/bin:/bin", directory.path().display()));
+    let worker = Worker::through(&mut starter, &identity()).await;
+    for (text, code, output) in [("dies", 137, ""), ("headless word", 0, "word\n"), ("absent", 127, "not found\n")] {
+        let (exit, printed) = worker.run(command(text)).await;
+        assert!(exit.code == Some(code) && printed.ends_with(output), "{text}: {exit:?} {printed}");
+    }
+}

@@ -50,8 +50,12 @@ async fn leftovers_are_followed_after_the_exit_and_can_be_killed() {
         "exec 3<&0; (read line <&3; echo late; exec sleep 60) & echo $!",
         Process { open_stdin: true, ..Default::default() },
     );
-    let start =
-        StartExecution { ticket: Some(ticket.clone()), work: Some(work), from: None, follow: Follow::Tree.into() };
+    let start = StartExecution {
+        ticket: Some(ticket.clone()),
+        work: Some(work),
+        follow: Follow::Tree.into(),
+        ..Default::default()
+    };
     let mut call = worker.open(start).await.unwrap();
     let (exit, output) = call.finish().await;
     assert_eq!((exit.code, &exit.remaining_pids), (Some(0), &pids(&output)));

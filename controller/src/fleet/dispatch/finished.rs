@@ -34,7 +34,7 @@ impl Finished {
         if let Some(execution) = self.unacknowledged {
             call.session.controller.tasks.spawn(async move {
                 if session.journal.durable(position).await.is_ok() {
-                    execution.acknowledge().await;
+                    execution.acknowledge();
                 }
             });
         }
@@ -42,9 +42,9 @@ impl Finished {
     }
 
     /// For work that is not journalled: the report, and its output.
-    pub fn discard(self, call: &Call) -> (Report, Vec<u8>) {
+    pub fn discard(self) -> (Report, Vec<u8>) {
         if let Some(execution) = self.unacknowledged {
-            call.session.controller.tasks.spawn(execution.acknowledge());
+            execution.acknowledge();
         }
         let stdout = match self.rows.into_iter().next() {
             Some(Write::Output(row)) => row.data,

@@ -1,5 +1,6 @@
 //! Kept connections to workers.
 
+mod acknowledgements;
 mod connection;
 mod pool;
 
@@ -22,6 +23,7 @@ pub struct Link(Arc<Shared>);
 struct Shared {
     connection: Connection,
     last_used: Mutex<Instant>,
+    acknowledgements: acknowledgements::Acknowledgements,
 }
 
 impl Link {
