@@ -12,6 +12,7 @@ use std::{
 use posel_tests::{Request, Rig, SshLab, Step, json};
 
 use crate::{
+    goals,
     measure::{Times, peak_memory, print_memory, time},
     peers,
 };
@@ -45,8 +46,14 @@ fn run_steps(rig: &Rig, command: Command, steps: usize, call: fn(usize) -> Step)
     time(command, |answer| answer.contains("done"));
     let requests: Vec<_> =
         rig.model().requests().into_iter().skip(earlier).filter(|request| is_turn(request)).collect();
-    let last = requests[steps + 1].text();
-    assert!((0..=steps).all(|n| last.contains(&format!("marker-{n};"))), "a result is missing: {last}");
+    for n in 0..=steps {
+        let (request, marker) = (&requests[n + 1], format!("marker-{n};"));
+        assert!(
+            memchr::memmem::rfind(&request.bytes, marker.as_bytes()).is_some(),
+            "no {marker} in {}",
+            request.text()
+        );
+    }
     requests[1..=steps + 1].windows(2).map(|pair| pair[1].received - *pair[0].answered.get().unwrap()).collect()
 }
 
@@ -67,8 +74,9 @@ pub fn step() {
     let rig = rig();
     let posel = steps(&rig, || rig.command(["run", "go"]), terminal).print("posel: `echo` step");
     steps(&rig, || peers::codex(&rig), |n| Step::call("exec_command", json!({"cmd": echo(n)})))
-        .print_beside("Codex", &posel);
-    steps(&rig, || peers::hermes(&rig), terminal).print_beside("Hermes", &posel);
+        .print_against("Codex", &posel, 2.5);
+    assert!(rig.model().last().headers.contains_key("upgrade"), "Codex fell back to HTTP");
+    steps(&rig, || peers::hermes(&rig), terminal).print_against("Hermes", &posel, 25.0);
 }
 
 pub fn ssh_step() {
@@ -88,7 +96,7 @@ pub fn ssh_step() {
         hermes.env("TERMINAL_SSH_PORT", server.address().port().to_string());
         hermes
     };
-    steps(&rig, hermes, terminal).print_beside("Hermes", &posel);
+    steps(&rig, hermes, terminal).print_against("Hermes", &posel, 25.0);
 }
 
 pub fn read_step() {
@@ -98,7 +106,7 @@ pub fn read_step() {
     }
     let read = |n| Step::call("read_file", json!({"path": format!("file-{n}.txt")}));
     let posel = steps(&rig, || rig.command(["run", "go"]), read).print("posel: `read_file` step, 1 KB");
-    steps(&rig, || peers::hermes(&rig), read).print_beside("Hermes", &posel);
+    steps(&rig, || peers::hermes(&rig), read).print_against("Hermes", &posel, 50.0);
 }
 
 pub fn long_session() {
@@ -119,15 +127,15 @@ pub fn start() {
     let run =
         |runs, command: &dyn Fn() -> Command| Times::of(runs, || time(command(), |answer| answer.contains("done")));
     let posel = run(50, &|| rig.command(["run", "go"])).print("posel: a run with no tool call");
-    run(15, &|| peers::codex(&rig)).print_beside("Codex", &posel);
-    run(5, &|| peers::hermes(&rig)).print_beside("Hermes", &posel);
+    run(15, &|| peers::codex(&rig)).print_against("Codex", &posel, 2.5);
+    run(3, &|| peers::hermes(&rig)).print_beside("Hermes", &posel);
     Times::of(50, || time(rig.command(["exec", "--", "echo hi"]), |out| out == "hi\n"))
         .print("posel: `exec -- echo hi`");
 
     // Read while the agent waits for its reply. Posel's figure includes the worker that `exec` left.
-    for (name, command) in
-        [("posel", rig.command(["run", "go"])), ("Codex", peers::codex(&rig)), ("Hermes", peers::hermes(&rig))]
-    {
+    let agents =
+        [("posel", rig.command(["run", "go"])), ("Codex", peers::codex(&rig)), ("Hermes", peers::hermes(&rig))];
+    let [posel, codex, hermes] = agents.map(|(name, command)| {
         let (peak, watched) = (Arc::new(AtomicU64::new(0)), Arc::downgrade(&rig));
         let (seen, others) = (peak.clone(), if name == "posel" { 0 } else { peak_memory(&rig) });
         rig.model().respond(move |_| {
@@ -135,6 +143,7 @@ pub fn start() {
             Step::say("done")
         });
         time(command, |answer| answer.contains("done"));
-        print_memory(&format!("{name}: peak memory"), peak.load(Ordering::Relaxed));
-    }
+        print_memory(&format!("{name}: peak memory"), peak.load(Ordering::Relaxed))
+    });
+    goals::require("peak memory, against the smaller peer", codex.min(hermes) / posel, 3.0);
 }

@@ -2,9 +2,10 @@
 
 use std::{process::Command, time::Duration};
 
-use posel_tests::{Hub, Launch, Rig, SshLab, Sshd, process, repository};
+use posel_tests::{Hub, Rig, SshLab, Sshd, process, repository};
 
 use crate::{
+    goals,
     measure::{Times, print_memory, shell, time},
     peers::{self, Masters},
 };
@@ -36,15 +37,19 @@ pub fn warm() {
     let server = lab.server("web").hosts(HOSTS).start();
     let _serve = rig.serve();
     let posel = Times::of(20, || uname(&rig, "web*", HOSTS)).print("posel: `uname` on 100 SSH hosts, warm");
-    let workers = rig.processes_with("posel-worker");
-    let daemons = workers.iter().filter(|pid| process::command_line(**pid).contains(" detached "));
-    print_memory("posel: the largest idle worker", daemons.map(|pid| process::rss(*pid)).max().unwrap());
+    let through_bash = || time(rig.command(["exec", "--on", "web*", "--json", "--", "uname;"]), all_answered(HOSTS));
+    Times::of(20, through_bash).print("posel: `uname;`, which needs bash");
+    let largest = |mode| rig.processes_with(mode).into_iter().map(process::rss).max().unwrap();
+    let idle = print_memory("posel: an idle worker and its supervisor", largest(" detached ") + largest(" supervise"));
+    goals::require("an idle worker's memory, against 6 MB", 6e6 / f64::from(1 << 20) / idle, 1.0);
 
-    let seconds = parallel_ssh(&rig, &lab, &server, 11).run().ok().stdout;
-    let times: Times = seconds.lines().skip(1).map(|line| Duration::from_secs_f64(line.parse().unwrap())).collect();
-    times.print_beside("parallel-ssh, in its own process", &posel);
+    Times::printed_by(parallel_ssh(&rig, &lab, &server, 21)).print_against(
+        "parallel-ssh, in its own process",
+        &posel,
+        1.4,
+    );
     let masters = Masters::new(&rig, &lab);
-    Times::of(10, || openssh(&rig, &masters.options)).print_beside("ssh with ControlMaster", &posel);
+    Times::of(10, || openssh(&rig, &masters.options)).print_against("ssh with ControlMaster", &posel, 3.0);
     let ansible = || {
         let mut ansible = peers::program(&rig, "ansible");
         let hosts: String = (1..=HOSTS).map(|n| format!("web{n},")).collect();
@@ -53,7 +58,7 @@ pub fn warm() {
         ansible.envs([("ANSIBLE_PIPELINING", "1"), ("ANSIBLE_PYTHON_INTERPRETER", "/usr/bin/python3")]);
         time(ansible, all_answered(HOSTS))
     };
-    Times::from_iter([ansible()]).print_beside("Ansible `command`, pipelining", &posel);
+    Times::from_iter([ansible()]).print_against("Ansible `command`, pipelining", &posel, 100.0);
 }
 
 pub fn cold() {
@@ -65,15 +70,16 @@ pub fn cold() {
         rig.processes_with("posel-worker").into_iter().for_each(|pid| process::signal(pid, process::Signal::KILL));
         uname(&rig, "web*", HOSTS)
     };
-    let posel = Times::of(5, from_cache).print("posel: no connection, worker cached");
-    Times::of(5, || uname(&rig, "web*", HOSTS)).print("posel: no connection, worker running");
-    Times::of(3, || time(parallel_ssh(&rig, &lab, &server, 1), |_| true)).print_beside("parallel-ssh", &posel);
-    Times::of(2, || openssh(&rig, &format!("-F {}", lab.path("config").display()))).print_beside("ssh", &posel);
+    let posel = Times::of(5, from_cache).print("posel: 100 SSH hosts, only the worker cached");
+    Times::of(3, || uname(&rig, "web*", HOSTS)).print("posel: the same with the worker running");
+    Times::of(3, || time(parallel_ssh(&rig, &lab, &server, 1), |_| true)).print_against("parallel-ssh", &posel, 1.0);
+    Times::of(2, || openssh(&rig, &format!("-F {}", lab.path("config").display()))).print_against("ssh", &posel, 2.0);
 }
 
 pub fn joined() {
     let rig = Rig::new();
     let hub = Hub::start(&rig);
     let _machines: Vec<_> = (1..=10).map(|n| hub.join(&format!("edge{n}"))).collect();
-    Times::of(30, || uname(&rig, "edge*", 10)).print("posel: `uname` on 10 joined workers");
+    let posel = Times::of(30, || uname(&rig, "edge*", 10)).print("posel: `uname` on 10 joined workers");
+    Times::printed_by(peers::salt(&rig, 10, 16)).print_against("Salt's API, in its own process", &posel, 20.0);
 }

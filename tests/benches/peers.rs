@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::Command};
 
-use posel_tests::{Rig, ScriptedModel, SshLab, json};
+use posel_tests::{Rig, ScriptedModel, SshLab, json, repository};
 
 use crate::measure::time;
 
@@ -15,11 +15,22 @@ fn environment() -> PathBuf {
     std::env::var_os("POSEL_PEERS").expect("run this through tests/bench").into()
 }
 
-/// With no approvals, sandbox, login shell, history or optional feature.
+/// Prints the seconds of each run of `uname` on so many minions. Salt's requirements need an environment of their own.
+pub fn salt(rig: &Rig, minions: usize, runs: usize) -> Command {
+    let mut command = rig.program(environment().with_file_name("salt").join("bin/python"));
+    command.arg(repository().join("tests/benches/salt_api.py")).arg(rig.root().join("salt"));
+    command.args([minions, runs].map(|number| number.to_string()));
+    command
+}
+
+/// Over its WebSocket, with no approvals, sandbox, login shell, history or optional feature.
 pub fn codex(rig: &Rig) -> Command {
     let packages = std::fs::read_dir(environment().join("lib")).unwrap().next().unwrap().unwrap().path();
     let mut command = rig.program(packages.join("site-packages/codex_cli_bin/bin/codex"));
-    let provider = format!(r#"{{name = "mock", base_url = "{}", wire_api = "responses"}}"#, rig.model().url());
+    let provider = format!(
+        r#"{{name = "mock", base_url = "{}", wire_api = "responses", supports_websockets = true}}"#,
+        rig.model().url()
+    );
     let settings = format!(
         "model_provider = \"mock\"\ncheck_for_update_on_startup = false\nanalytics.enabled = false\n\
          allow_login_shell = false\nweb_search = \"disabled\"\nmodel_providers.mock = {provider}\n\

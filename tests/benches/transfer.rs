@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use posel_tests::{Relay, Rig, SshLab, Step, json, process};
+use posel_tests::{Relay, Rig, SshLab, Step, json};
 
 use crate::{
+    goals,
     measure::{Times, peak_memory, print_memory, shell, time},
     peers::Masters,
 };
@@ -19,6 +20,16 @@ fn drain(rig: &Rig, runner: &str, bytes: u64) -> Duration {
     })
 }
 
+/// Measures a quarter of a GiB, then a whole one, which may take a quarter more memory at most.
+fn with_flat_memory(rig: &Rig, work: &str, measure: impl Fn(u64) -> Times) -> Times {
+    let [(_, less), (times, more)] = [GIB / 4, GIB].map(|bytes| {
+        let times = measure(bytes).print(&format!("posel: {work}, {} MiB", bytes / MIB));
+        (times, print_memory("posel: peak memory, with the worker", peak_memory(rig)))
+    });
+    goals::require(&format!("{work}: memory for 1024 MiB, against that for 256"), less / more, 0.8);
+    times
+}
+
 pub fn local_output() {
     let rig = Rig::new();
     rig.model();
@@ -27,7 +38,7 @@ pub fn local_output() {
         Times::of(3, || drain(&rig, "$0 exec --", bytes)).print(&format!("posel: {} MiB through `exec`", bytes / MIB));
         print_memory("posel: peak memory, with the worker", peak_memory(&rig));
     }
-    for bytes in [100 * MIB, GIB, 4 * GIB] {
+    for bytes in [100 * MIB, GIB] {
         let run = || {
             rig.script([Step::run(&format!("yes a line of a log | head -c {bytes}")), Step::say("done")]);
             time(rig.command(["run", "go"]), |_| rig.model().last().last_result()["total_bytes"] == bytes)
@@ -41,29 +52,34 @@ pub fn ssh_output() {
     let rig = Rig::new();
     let lab = SshLab::new(&rig).unwrap();
     let _server = lab.server("web").start();
-    let serve = rig.serve();
-    let posel = Times::of(3, || drain(&rig, "$0 exec --on web --", GIB)).print("posel: 1 GiB of output over SSH");
-    print_memory("posel: the controller's peak memory", process::peak_rss(serve.pid()));
+    let _serve = rig.serve();
+    let output = |bytes| Times::of(3, || drain(&rig, "$0 exec --on web --", bytes));
+    let posel = with_flat_memory(&rig, "output over SSH", output);
     Times::of(3, || drain(&rig, &format!("ssh -F {} web", lab.path("config").display()), GIB))
-        .print_beside("ssh", &posel);
+        .print_against("ssh", &posel, 1.0);
 }
 
 pub fn copy() {
     let rig = Rig::new();
     let lab = SshLab::new(&rig).unwrap();
     let server = lab.server("web").config("Subsystem sftp internal-sftp").start();
-    time(shell(&rig, &format!("head -c {GIB} /dev/urandom > large")), |_| true);
-    (0..10_000).for_each(|n| drop(rig.write(format!("small/{}/{n}", n % 100), format!("file {n}\n").repeat(100))));
+    let _serve = rig.serve();
     let (scp, home) = (format!("scp -r -F {}", lab.path("config").display()), server.home().display().to_string());
-    for (source, name) in [("large", "1 GiB"), ("small", "10,000 small files")] {
-        let copy = |program: &str| {
+    let copy = |program: &str, source: &str| {
+        Times::of(3, || {
             let elapsed = time(shell(&rig, &format!("{program} {source} web:copy")), |_| true);
             time(shell(&rig, &format!("diff -r {source} {home}/copy && rm -r {home}/copy && sync")), |_| true);
             elapsed
-        };
-        let posel = Times::of(3, || copy("$0 cp")).print(&format!("posel: `cp` of {name}"));
-        Times::of(3, || copy(&scp)).print_beside("scp", &posel);
-    }
+        })
+    };
+    let posel = with_flat_memory(&rig, "`cp`", |bytes| {
+        time(shell(&rig, &format!("head -c {bytes} /dev/urandom > large && sync")), |_| true);
+        copy("$0 cp", "large")
+    });
+    copy(&scp, "large").print_against("scp", &posel, 1.0);
+    (0..10_000).for_each(|n| drop(rig.write(format!("small/{}/{n}", n % 100), format!("file {n}\n").repeat(100))));
+    let posel = copy("$0 cp", "small").print("posel: `cp` of 10,000 small files");
+    copy(&scp, "small").print_beside("scp", &posel);
 }
 
 pub fn delayed_link() {
@@ -103,6 +119,10 @@ pub fn search_files() {
         let all_found =
             |result: &str| serde_json::from_str::<serde_json::Value>(result).unwrap()["total_count"] == lines;
         let posel = Times::of(10, || time(search(), all_found)).print(&format!("posel: `{pattern}`, {lines} lines"));
-        Times::of(10, || time(ripgrep(), |found| found.lines().count() == lines)).print_beside("ripgrep", &posel);
+        Times::of(10, || time(ripgrep(), |found| found.lines().count() == lines)).print_against(
+            "ripgrep",
+            &posel,
+            1.0 / 1.2,
+        );
     }
 }

@@ -34,6 +34,10 @@ impl Peer {
         Ok(Self(BufReader::new(stream)))
     }
 
+    pub fn into_stream(self) -> TcpStream {
+        self.0.into_inner()
+    }
+
     /// The path, the headers in lower case, and the body.
     pub fn read_request(&mut self) -> io::Result<(String, HashMap<String, String>, Vec<u8>)> {
         let mut lines = (&mut self.0).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
@@ -42,6 +46,7 @@ impl Peer {
             |line: String| line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()));
         let headers: HashMap<_, _> = lines.filter_map(header).collect();
         let length = headers.get("content-length").and_then(|length| length.parse().ok());
+        let length = length.or(super::websocket::key(&headers).map(|_| 0));
         let mut body = vec![0; length.ok_or(io::ErrorKind::InvalidData)?];
         self.0.read_exact(&mut body)?;
         Ok((first.split(' ').nth(1).unwrap_or_default().to_owned(), headers, body))

@@ -4,6 +4,7 @@ mod events;
 mod http;
 mod request;
 mod step;
+mod websocket;
 
 use std::collections::VecDeque;
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -114,18 +115,26 @@ fn converse(stream: TcpStream, connection: usize, state: &Mutex<State>) -> std::
     let mut peer = http::Peer::new(stream)?;
     loop {
         let (path, headers, bytes) = peer.read_request()?;
-        let request = Arc::new(Request::new(path, headers, bytes, connection));
-        let lenient = state.lock().lenient;
-        let refusal = if lenient { None } else { request.fault().map(|fault| Step::error(400, &fault)) };
-        let (step, number) = {
-            let mut state = state.lock();
-            state.requests.push(request.clone());
-            let responder = state.responder.clone().map(Step::from_responder);
-            (refusal.or_else(|| state.script.pop_front()).or(responder), state.requests.len())
-        };
-        let response = step.unwrap_or_else(exhausted).response(&request, number);
-        std::thread::sleep(response.delay);
-        request.answered.get_or_init(Instant::now);
-        peer.write_response(&response)?;
+        if let Some(key) = websocket::key(&headers) {
+            let request = |bytes| Request::new(path.clone(), headers.clone(), bytes, connection);
+            return websocket::converse(peer.into_stream(), key, |bytes| answer(request(bytes), state));
+        }
+        peer.write_response(&answer(Request::new(path, headers, bytes, connection), state))?;
     }
+}
+
+fn answer(request: Request, state: &Mutex<State>) -> http::Response {
+    let request = Arc::new(request);
+    let lenient = state.lock().lenient;
+    let refusal = if lenient { None } else { request.fault().map(|fault| Step::error(400, &fault)) };
+    let (step, number) = {
+        let mut state = state.lock();
+        state.requests.push(request.clone());
+        let responder = state.responder.clone().map(Step::from_responder);
+        (refusal.or_else(|| state.script.pop_front()).or(responder), state.requests.len())
+    };
+    let response = step.unwrap_or_else(exhausted).response(&request, number);
+    std::thread::sleep(response.delay);
+    request.answered.get_or_init(Instant::now);
+    response
 }
