@@ -80,7 +80,10 @@ fn the_token_comes_from_modals_file_and_is_masked() {
     let ours = format!("[work]\r\ntoken_id = '{token_id}'\r\ntoken_secret = \"{token_secret}\"\r\nactive = true\r\n");
     write(format!("\u{feff}[default]\r\ntoken_id = 'ak-other'\r\ntoken_secret = 'as-other-secret'\r\n{ours}"));
     check().ok();
-    rig.posel(["exec", "--json", "--on", "local", "--", "cat ~/.modal.toml"]).ok().prints("***MODAL_TOKEN_SECRET***");
+    rig.posel(["exec", "--json", "--on", "local", "--", "cat ~/.modal.toml"])
+        .ok()
+        .prints("***MODAL_TOKEN")
+        .hides(token_secret);
     rig.env("MODAL_PROFILE", "default");
     check().exits(1).prints("does not accept the credentials");
     rig.env("MODAL_PROFILE", "wrok");
@@ -122,6 +125,23 @@ fn waits_and_repeats_are_ridden_out_and_the_rest_is_explained() {
     run.wait_for("began");
     account.expire();
     run.wait().exits(255).says("it reached max_lifetime_seconds");
+}
+
+#[test]
+fn a_sandbox_that_never_got_its_worker_is_resumed_or_ends() {
+    let Some((rig, account)) = rig() else { return };
+    rig.config(json!({"targets": {"a": account.target(), "b": account.target()}}));
+    rig.config(json!({"targets": {"b": {"lifetime_seconds": 1}}}));
+    account.fault("queued", u32::MAX);
+    let run = rig.spawn(["exec", "--json", "--on", "a,b", "--", "true"]);
+    eventually("both sandboxes", || account.created() == 2);
+    run.kill();
+    account.fault("queued", 0);
+
+    rig.posel(["exec", "--background", "--on", "a", "--", "sleep 600"]).ok();
+    eventually("the other to end", || account.live() == 1);
+    assert_eq!(account.created(), 2);
+    rig.posel(["targets", "a"]).ok().prints("(live)");
 }
 
 /// It costs a minute of one small sandbox.

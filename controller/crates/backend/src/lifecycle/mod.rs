@@ -27,8 +27,8 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// A step fails innocently when it meets a worker that is just leaving.
-const ATTEMPTS: u32 = 3;
+/// A step fails innocently when it meets a worker that is just leaving, of which the vendor learns a moment later.
+const PAUSES_AFTER_FAILURE: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(2)];
 
 enum Step {
     Connected(Box<dyn ByteStream>),
@@ -47,7 +47,7 @@ pub(crate) async fn connect<V: Vendor>(vendor: &V, dial: &Dial) -> Result<Box<dy
 }
 
 async fn settle<V: Vendor>(vendor: &V, dial: &Dial) -> Result<Box<dyn ByteStream>, ConnectError> {
-    let (mut began, mut pause, mut failures) = (Instant::now(), FIRST_PAUSE, 0);
+    let (mut began, mut pause, mut retries) = (Instant::now(), FIRST_PAUSE, PAUSES_AFTER_FAILURE.into_iter());
     while began.elapsed() < SETTLE_TIMEOUT {
         let found = find(vendor).await?;
         let step = match found.map(|machine| (machine.state, machine)) {
@@ -68,12 +68,14 @@ async fn settle<V: Vendor>(vendor: &V, dial: &Dial) -> Result<Box<dyn ByteStream
         };
         match step {
             Step::Connected(stream) => return Ok(stream),
-            Step::Failed(error) if failures + 1 == ATTEMPTS => return Err(error),
-            Step::Failed(_) => failures += 1,
-            Step::LookAgain => {}
+            Step::Failed(error) => {
+                sleep(retries.next().filter(|pause| began.elapsed() + *pause < SETTLE_TIMEOUT).ok_or(error)?).await;
+            }
+            Step::LookAgain => {
+                sleep(pause).await;
+                pause = LONGEST_PAUSE.min(pause * 2);
+            }
         }
-        sleep(pause).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
     }
     Err(ConnectError::Unavailable(format!("{} neither starts nor goes away", described(vendor))))
 }

@@ -28,8 +28,8 @@ const WINDOW_BYTES: u32 = 8 << 20;
 const MAX_MESSAGE_BYTES: usize = 100 << 20;
 const RETRIES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-/// How long one call goes on waiting when Modal asks it to.
-const THROTTLE_PATIENCE: Duration = Duration::from_secs(60);
+/// How long one call is tried again, or goes on waiting when Modal asks it to.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Connects when it is first used, and again after a break.
 pub(super) fn channel(url: &str) -> Result<Channel, ConnectError> {
@@ -97,8 +97,8 @@ impl Retry {
     /// Waits until the call may be made again, or gives the status back.
     pub async fn after(&mut self, status: Status) -> Result<(), Status> {
         let pause = match throttled_for(&status) {
-            Some(pause) if pause <= THROTTLE_PATIENCE.saturating_sub(self.began.elapsed()) => pause,
-            None if is_transient(&status) && self.faults < RETRIES => {
+            Some(pause) if pause <= PATIENCE.saturating_sub(self.began.elapsed()) => pause,
+            None if is_transient(&status) && self.faults < RETRIES && self.began.elapsed() < PATIENCE => {
                 self.faults += 1;
                 FIRST_PAUSE * (1 << (self.faults - 1))
             }
