@@ -58,6 +58,7 @@ fn lists_keys_frames_tabs_and_downloads() {
     let results = rig.agent([
         open(&site.url("/widgets")),
         on("browser_type", "\"Zone\"", json!({"text": "west"})),
+        on("browser_type", "\"Find\"", json!({"text": "more than it can hold"})),
         on("browser_type", "\"Find\"", json!({"text": "žluť \"x\""})),
         Step::call("browser_press", json!({"key": "Enter"})),
         click("\"Inner\""),
@@ -74,6 +75,7 @@ fn lists_keys_frames_tabs_and_downloads() {
     let expected = [
         "in the shadow",
         "+zone west",
+        "at most 12 characters",
         "value=",
         "+found žluť \\\"x\\\"",
         "framed",

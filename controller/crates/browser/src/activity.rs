@@ -173,6 +173,8 @@ impl State {
             }
             // The old document's requests end without a word.
             "Page.frameNavigated" if params["frame"]["id"] == tab.target => tab.requests.clear(),
+            // A worker's script has no loader, and ends where it is not heard.
+            "Network.requestWillBeSent" if params["loaderId"] == "" => {}
             "Network.requestWillBeSent"
                 if matches!(kind, "XHR" | "Fetch" | "Script") || (kind == "Document" && !is_main) =>
             {

@@ -28,7 +28,9 @@ enum Found {
 pub async fn extract(policy: &Policy, mut url: Url, limit: Duration) -> Result<Page, WebError> {
     for _ in 0..=MAX_REFRESHES {
         let download = download(policy, url, limit).await?;
-        if download.bytes.starts_with(b"%PDF-") || download.content_type.starts_with("application/pdf") {
+        if download.bytes.trim_ascii_start().starts_with(b"%PDF-")
+            || download.content_type.starts_with("application/pdf")
+        {
             let content = pdf::text(&download.bytes, limit).await?;
             return Ok(Page { url: download.url, title: String::new(), content });
         }

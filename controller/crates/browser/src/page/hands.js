@@ -116,6 +116,9 @@ function fill(number, text, secretOrigin) {
   const isTyped = field.isContentEditable || field.localName === "textarea" || (isInput && TYPED_INPUTS.has(field.type));
   if (!isTyped && (secretOrigin || !(isInput || field.localName === "select"))) throw `@e${number} is not a field to type in`;
   if (field.readOnly) throw `@e${number} is read-only`;
+  // The browser would drop the rest without a word, and half a password can lock an account.
+  if (field.maxLength >= 0 && text.length > field.maxLength) throw `nothing was typed: @e${number} takes at most ${field.maxLength} characters`;
+  if (field.type === "number" && Number.isNaN(Number(text))) throw `nothing was typed: @e${number} takes a number`;
   if (secretOrigin) {
     if (page.defaultView.origin !== secretOrigin) throw `nothing was typed: the page is no longer of ${secretOrigin}`;
     secretFields.add(field);

@@ -72,7 +72,7 @@ function nameOf(element, role, memo = new Map()) {
     if (FIELDS.has(role)) return element.getAttribute("placeholder");
     if (element.localName === "input") return role === "button" ? element.value || element.alt || element.type : "";
     const picture = () => element.querySelector("[alt], [aria-label], title");
-    return tidy(element.innerText) || tidy(element.shadowRoot && labelText(element.shadowRoot)) ||
+    return tidy(element.innerText ?? element.textContent) || tidy(element.shadowRoot && labelText(element.shadowRoot)) ||
       tidy(element.querySelector("slot")?.assignedNodes().map(labelText).join("")) ||
       picture()?.alt || picture()?.ariaLabel || picture()?.textContent;
   };
@@ -217,7 +217,8 @@ function read(lastGivenOut, full) {
   };
 
   const root = document.body ?? document.documentElement;
-  if (root) visit(root, getComputedStyle(root));
+  if (document.contentType === "application/pdf") line = "(a PDF: web_extract reads its text, and browser_vision shows it)";
+  else if (root) visit(root, getComputedStyle(root));
   endLine();
   references = found;
   const room = root ? document.documentElement.scrollHeight - innerHeight : 0;
