@@ -21,7 +21,13 @@ files = "/usr/share/python3-searx"
 settings = {
     "general": {"debug": False, "instance_name": "searx"},
     "brand": dict.fromkeys(brand, ""),
-    "search": {"safe_search": 0, "autocomplete": "", "default_lang": "", "ban_time_on_fail": 0, "max_ban_time_on_fail": 0},
+    "search": {
+        "safe_search": 0,
+        "autocomplete": "",
+        "default_lang": "",
+        "ban_time_on_fail": 0,
+        "max_ban_time_on_fail": 0,
+    },
     "server": {"secret_key": "test", "base_url": False, "image_proxy": False, "method": "GET"},
     "ui": {
         "static_path": f"{files}/static",
