@@ -1,6 +1,7 @@
 //! The `Controller` gRPC service. Each call is handed to the file for its subject, which converts at the edge.
 
 mod access;
+mod approvals;
 mod audit;
 mod chat;
 mod cron;
@@ -144,11 +145,11 @@ impl proto::controller_server::Controller for Api {
         &self,
         request: Request<proto::ListApprovalsRequest>,
     ) -> Reply<proto::ListApprovalsResponse> {
-        self.handle(request, sessions::list_approvals).await
+        self.handle(request, approvals::list).await
     }
 
     async fn answer(&self, request: Request<proto::AnswerRequest>) -> Reply<proto::Done> {
-        self.handle(request, sessions::answer).await
+        self.handle(request, approvals::answer).await
     }
 
     async fn cancel(&self, request: Request<proto::CancelRequest>) -> Reply<proto::Done> {

@@ -46,6 +46,16 @@ pub fn others(controller: &Controller, principal: &Principal) -> Vec<Peer> {
     cluster.peers().into_iter().map(|member| Peer::new(controller, cluster, member, principal)).collect()
 }
 
+/// Fails while a session of the cluster is between two controllers.
+pub async fn none_is_moving(controller: &Controller, principal: &Principal) -> Result<(), RequestError> {
+    let Some(cluster) = controller.cluster().filter(|_| !principal.forwarded) else { return Ok(()) };
+    let is_moving = |row: &SessionRow| {
+        let is_ownerless = Member::machine_of(&row.holder).is_some() && cluster.is_alive(&row.holder) != Some(true);
+        is_ownerless && row.kind != SessionRow::SUBAGENT
+    };
+    controller.store.running_sessions().await?.into_iter().find(is_moving).map_or(Ok(()), |row| Err(moving(&row.id)))
+}
+
 pub fn moving(id: &str) -> RequestError {
     RequestError::Unavailable(format!("session {id} is waiting for a controller to take it over"))
 }

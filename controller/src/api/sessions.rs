@@ -1,26 +1,20 @@
 //! The calls on a session that exists.
 
-use futures::{
-    StreamExt,
-    future::{join_all, try_join_all},
-};
+use futures::{StreamExt, future::join_all};
 use posel_proto::{self as proto, Done};
 use posel_store::SessionRow;
 use tokio_util::{io::ReaderStream, sync::DropGuard};
 use tonic::Streaming;
 
 use super::{
-    Principal, Stream,
-    events::Converter,
-    given, rejoin,
+    Principal, Stream, given, rejoin,
     route::{self, Place},
     start, streams,
 };
 use crate::{
     Controller, RequestError,
-    guard::Confinement,
-    journal::{Actor, Answer, Decision, Entry, Event, PromptKind, Role},
-    session::{Amendments, Answered, Session},
+    journal::{Event, Role},
+    session::Amendments,
 };
 
 pub async fn send_input(
@@ -115,93 +109,6 @@ async fn follow(
         }
         Place::Moving(row) => Err(route::moving(&row.id)),
         Place::Nowhere(row) => streams::replay(controller, row, &own).await,
-    }
-}
-
-pub async fn list_approvals(
-    controller: &Controller,
-    principal: Principal,
-    request: proto::ListApprovalsRequest,
-) -> Result<proto::ListApprovalsResponse, RequestError> {
-    let ask_others = || {
-        let others = route::others(controller, &principal).into_iter();
-        try_join_all(others.map(|peer| peer.call(move |mut peer| async move { peer.list_approvals(request).await })))
-    };
-    let others = route::across_failover(controller, &principal, ask_others).await?;
-    let mut prompts: Vec<_> = others.into_iter().flat_map(|listed| listed.prompts).collect();
-    let sessions: Vec<_> = controller.live.lock().values().cloned().collect();
-    for session in sessions.iter().filter(|session| principal.sees(&session.setup.user)) {
-        let mut converter = Converter::new(controller, &session.id, session.masker().clone(), false);
-        for entry in session.open_approvals() {
-            prompts.extend(converter.entry(&entry, Default::default(), entry.position).await);
-        }
-    }
-    // A session that has just moved may be listed by two.
-    prompts.sort_by_key(|prompt| (prompt.time_ms, prompt.session.clone(), prompt.position));
-    prompts.dedup();
-    Ok(proto::ListApprovalsResponse { prompts })
-}
-
-pub async fn answer(
-    controller: &Controller,
-    principal: Principal,
-    request: proto::AnswerRequest,
-) -> Result<Done, RequestError> {
-    route::across_failover(controller, &principal, || deliver(controller, &principal, request.clone())).await
-}
-
-async fn deliver(
-    controller: &Controller,
-    principal: &Principal,
-    request: proto::AnswerRequest,
-) -> Result<Done, RequestError> {
-    let session = match route::find(controller, principal, &request.session).await? {
-        Place::Here(session) => session,
-        Place::There(peer) => return peer.call(|mut peer| async move { peer.answer(request).await }).await,
-        Place::Moving(row) => return Err(route::moving(&row.id)),
-        Place::Nowhere(row) => {
-            return Err(RequestError::NotFound(format!("session {} is not running on this controller", row.id)));
-        }
-    };
-    let decision = match request.decision() {
-        proto::Decision::No => Decision::No,
-        proto::Decision::Once => Decision::Once,
-        proto::Decision::Session => Decision::Session,
-        proto::Decision::Always => Decision::Always,
-    };
-    if decision != Decision::No {
-        may_say_yes(principal, &session, request.prompt, decision)?;
-    }
-    let answered =
-        Answered { by: Actor::User(principal.name.clone()), answer: Answer { decision, text: request.text } };
-    session.answer(request.prompt, answered).await?;
-    Ok(Done {})
-}
-
-fn may_say_yes(
-    principal: &Principal,
-    session: &Session,
-    position: u64,
-    decision: Decision,
-) -> Result<(), RequestError> {
-    let entry = session.journal.view().after(position.saturating_sub(1)).first().cloned();
-    let Some(Entry { event: Event::Prompt(prompt), .. }) = entry.as_deref().filter(|_| !principal.grant.is_admin())
-    else {
-        return Ok(());
-    };
-    let own = principal.name == session.setup.user;
-    match prompt.kind {
-        // It would be trusted for everybody who uses this controller.
-        PromptKind::Confirm => principal.require(false, "accept a host key"),
-        PromptKind::Secret | PromptKind::Question => principal.require(own, "answer for somebody else"),
-        PromptKind::Approval => {
-            principal.require(decision != Decision::Always, "change the rules, as `always` does")?;
-            principal.require(!(own && principal.grant.no_self_approval), "approve its own calls")?;
-            if !own && !prompt.targets.is_empty() {
-                Confinement::of(&principal.grant).confine(session.inventory.select(&prompt.targets)?)?;
-            }
-            Ok(())
-        }
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod advertise;
 mod handover;
+mod standing;
 mod takeover;
 
 use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 use posel_cluster::{EtcdSettings, Member, Membership};
 use posel_pki::{Address, Authority};
 use posel_proto::WINDOW_BYTES;
+use tokio::sync::RwLock;
 use tokio_rustls::rustls::ClientConfig;
 use tonic::transport::{Channel, Endpoint};
 
@@ -38,6 +40,8 @@ pub struct Cluster {
     tls: Arc<ClientConfig>,
     /// By member.
     channels: Mutex<HashMap<String, Channel>>,
+    /// Read-locked by each takeover, from before it takes its session until that runs.
+    taking: RwLock<()>,
 }
 
 impl Deref for Cluster {
@@ -54,6 +58,11 @@ impl Cluster {
         let mut channels = self.channels.lock();
         channels.retain(|id, _| self.member(id).is_some());
         channels.entry(member.id.clone()).or_insert_with(|| self.open_channel(member)).clone()
+    }
+
+    /// Waits until the sessions that this controller has taken are running.
+    pub async fn takeovers_done(&self) {
+        drop(self.taking.write().await);
     }
 
     fn open_channel(&self, member: &Member) -> Channel {
@@ -94,11 +103,10 @@ impl Controller {
         authority: &Authority,
     ) -> Result<(), ServeError> {
         let tls = Arc::new(posel_pki::peer_config(authority).map_err(|error| ServeError::Authority(error.into()))?);
-        let (id, version) = (Member::new_id(&self.machine), env!("CARGO_PKG_VERSION").to_owned());
-        let me = Member { id, address, version, leaving: false };
+        let me = Member::new(&self.machine, address);
         let membership = Membership::join(etcd, self.store.id(), me.clone()).await?;
         tracing::info!(id = %me.id, address = %me.address, peers = membership.peers().len(), "joined the cluster");
-        self.cluster.get_or_init(|| Cluster { membership, tls, channels: Mutex::default() });
+        self.cluster.get_or_init(|| Cluster { membership, tls, channels: Mutex::default(), taking: RwLock::default() });
         Ok(())
     }
 }

@@ -12,8 +12,8 @@ use posel_cluster::Member;
 use posel_store::SessionRow;
 use tokio::{task::JoinHandle, time::Instant};
 
-use super::Cluster;
-use crate::{Controller, RequestError};
+use super::{Cluster, standing};
+use crate::{Controller, RequestError, session::Opened};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// How long each member leaves an orphan to the one before it in line.
@@ -62,7 +62,7 @@ async fn sweep(
     cluster: &Cluster,
     cases: &mut HashMap<String, Case>,
 ) -> Result<(), RequestError> {
-    let mut rows = controller.store.running_sessions().await?;
+    let mut rows = standing::running_sessions(controller, cluster).await?;
     // A sub-agent goes with its parent. What was interrupted before the cluster's time waits for a person.
     rows.retain(|row| row.kind != SessionRow::SUBAGENT && Member::machine_of(&row.holder).is_some());
     let running: HashSet<_> = rows.iter().map(|row| &row.id).collect();
@@ -77,16 +77,18 @@ async fn sweep(
     let (me, peers) = (cluster.me(), cluster.peers());
     for row in rows {
         let broke_off = row.holder == me.id && controller.live_session(&row.id).is_none();
+        let is_stranded = peers.iter().any(|peer| peer.id == row.holder && peer.without_database);
         let case = cases.entry(row.id.clone()).or_default();
         let is_busy = case.attempt.as_ref().is_some_and(|attempt| !attempt.is_finished());
-        if is_busy || !(broke_off || dead.contains(&row.holder)) {
+        if is_busy || !(broke_off || is_stranded || dead.contains(&row.holder)) {
             case.since = None;
             continue;
         }
         // One of our own may only be between being taken and being run.
         let wait = if broke_off { TURN } else { TURN * place_in_line(&row, &me, &peers) };
         let head_start = if row.kind == SessionRow::SCHEDULED { CRON_HEAD_START } else { Duration::ZERO };
-        if case.since.get_or_insert_with(Instant::now).elapsed() >= wait + head_start {
+        let doubt = if is_stranded { standing::CONTRAST } else { Duration::ZERO };
+        if case.since.get_or_insert_with(Instant::now).elapsed() >= wait + head_start + doubt {
             case.restarts += u32::from(broke_off);
             case.attempt = Some(tokio::spawn(take_over(controller.clone(), row, case.restarts > MOST_RESTARTS)));
         }
@@ -101,13 +103,17 @@ fn place_in_line(row: &SessionRow, me: &Member, peers: &[Member]) -> u32 {
         let is_elsewhere = Member::machine_of(&row.holder) != Some(member.machine());
         (is_elsewhere, BuildHasherDefault::<DefaultHasher>::default().hash_one((&row.id, &member.id)))
     };
-    peers.iter().map(|peer| u32::from(!peer.leaving && rank(peer) < rank(me))).sum()
+    peers.iter().map(|peer| u32::from(peer.is_fit() && rank(peer) < rank(me))).sum()
 }
 
 async fn take_over(controller: Controller, row: SessionRow, to_cancel: bool) {
-    match controller.take_over_session(&row, to_cancel).await {
-        Ok(Some(opened)) => {
-            drop(opened.run());
+    let Some(cluster) = controller.cluster() else { return };
+    let taken = {
+        let _taking = cluster.taking.read().await;
+        controller.take_over_session(&row, to_cancel).await.map(|opened| opened.map(Opened::run).is_some())
+    };
+    match taken {
+        Ok(true) => {
             posel_telemetry::count(posel_telemetry::Counter::Takeover);
             if to_cancel {
                 tracing::error!(session = %row.id, "cancelled a session that kept breaking off");
@@ -116,7 +122,7 @@ async fn take_over(controller: Controller, row: SessionRow, to_cancel: bool) {
                 tracing::info!(session = %row.id, from = %row.holder, "took over");
             }
         }
-        Ok(None) => {}
+        Ok(false) => {}
         Err(error) => {
             tracing::warn!(session = %row.id, %error, "cannot take over");
             tokio::time::sleep(RETRY_PAUSE).await;

@@ -298,7 +298,11 @@ impl Checked {
         });
 
         let journal = &session.journal;
-        let user = if session.tree.parent.is_some() { Actor::Model } else { Actor::User(client.user) };
+        let user = match &session.tree.parent {
+            Some(_) => Actor::Model,
+            None if client.taken_over => Actor::Posel,
+            None => Actor::User(client.user),
+        };
         let row = (after == 0).then(|| Write::Session(session.row()));
         journal.record_with(user.clone(), Event::Started(Box::new(session.setup.clone())), row);
         session.record_targets(&self.scope);

@@ -146,6 +146,22 @@ fn sessions_ride_out_a_restart_of_the_database_and_an_outage_of_etcd() {
 }
 
 #[test]
+fn a_controller_that_alone_has_lost_the_database_makes_way() {
+    let cluster = Cluster::start(2);
+    let (rig, first) = (&cluster.rig, cluster.node(0));
+    let command = format!("cd {}; {}", rig.work().display(), gated("one"));
+    rig.model().script_by_turn([Step::run(&command), Step::say("done")]);
+    cluster.node(1).kill();
+    let run = rig.spawn(["run", "--yes", "--json", "go"]);
+    run.until("the command", || rig.exists("log").then_some(()));
+    cluster.node(1).start();
+    first.cut_from_database();
+    rig.write("go", "");
+    assert_eq!(run.wait().ok().end()["answer"], "done");
+    assert_eq!((logged(&cluster), takeovers(&cluster)), (vec!["one".to_owned()], 1));
+}
+
+#[test]
 fn a_rolling_restart_drops_nothing_and_waits_for_a_call_that_cannot_move() {
     let cluster = Cluster::start(2);
     let (rig, first, second) = (&cluster.rig, cluster.node(0), cluster.node(1));

@@ -11,11 +11,20 @@ pub struct Member {
     /// It is handing its sessions over, and takes on no more.
     #[serde(default)]
     pub leaving: bool,
+    #[serde(default)]
+    pub without_database: bool,
 }
 
 impl Member {
-    pub fn new_id(machine: &str) -> String {
-        format!("{machine}#{:016x}", fastrand::u64(..))
+    /// For this process.
+    pub fn new(machine: &str, address: String) -> Self {
+        let (id, version) = (format!("{machine}#{:016x}", fastrand::u64(..)), env!("CARGO_PKG_VERSION").to_owned());
+        Self { id, address, version, leaving: false, without_database: false }
+    }
+
+    /// Whether it can take work on.
+    pub fn is_fit(&self) -> bool {
+        !self.leaving && !self.without_database
     }
 
     /// An id that no member has, for what a controller on `machine` has given up.

@@ -77,11 +77,11 @@ impl Membership {
         self.shared.state.lock().roll.members().filter(|member| member.id != self.shared.id).cloned().collect()
     }
 
-    /// Whether this is the oldest member that is staying. Around a change, two may think so.
+    /// Whether this is the oldest member that is fit. Around a change, two may think so.
     pub fn leads(&self) -> bool {
         let state = self.shared.state.lock();
-        let leader = state.roll.members().find(|member| !member.leaving);
-        !state.me.leaving && leader.is_some_and(|leader| leader.id == self.shared.id)
+        let leader = state.roll.members().find(|member| member.is_fit());
+        state.me.is_fit() && leader.is_some_and(|leader| leader.id == self.shared.id)
     }
 
     /// Whether the lease is known to hold.
@@ -136,9 +136,21 @@ impl Membership {
 
     /// Gives up the lead, and tells the others not to count on this member.
     pub fn begin_leaving(&self) {
+        self.amend(|me| me.leaving = true);
+    }
+
+    pub fn set_without_database(&self, is_without: bool) {
+        self.amend(|me| me.without_database = is_without);
+    }
+
+    fn amend(&self, change: impl FnOnce(&mut Member)) {
         let mut state = self.shared.state.lock();
-        (state.me.leaving, state.me_unpublished) = (true, true);
-        self.shared.amended.notify_one();
+        let before = state.me.clone();
+        change(&mut state.me);
+        if state.me != before {
+            state.me_unpublished = true;
+            self.shared.amended.notify_one();
+        }
     }
 
     /// Ends the lease, so that the others need not wait for it to run out.
