@@ -45,8 +45,8 @@ Path("searx.json").write_text(json.dumps(settings))
 os.environ["SEARX_SETTINGS_PATH"] = "searx.json"
 
 # Importing it reads the settings.
-from searx.webapp import app  # noqa: E402
-from werkzeug.serving import make_server  # noqa: E402
+from searx.webapp import app
+from werkzeug.serving import make_server
 
 server = make_server("127.0.0.1", 0, app)
 print(server.port, flush=True)
