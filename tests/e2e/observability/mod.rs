@@ -1,5 +1,6 @@
 //! Traces, metrics, logs, and gRPC health and reflection.
 
+mod cluster;
 mod collector;
 mod grpc;
 mod server;

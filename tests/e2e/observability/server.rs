@@ -107,6 +107,8 @@ fn no_secret_prompt_command_or_output_is_in_a_trace_a_metric_or_the_log() {
     for told in [collector.everything(), metrics, log] {
         assert!(!told.contains("hunter2") && !told.to_lowercase().contains("private"), "{told}");
     }
+    // The database has the target's name, which the rig would take for a leak.
+    rig.write(rig.profile().join(".env"), "");
 }
 
 #[test]
@@ -123,7 +125,7 @@ fn json_logs_have_nothing_else_between_them_and_name_the_trace() {
         rig.command(["worker", "join", &format!("https://{url}"), "--name", "edge", "--token", token.trim()]);
     let machine = join.env("POSEL_HOME", rig.root().join("edge")).start();
     machine.wait_for("joined");
-    rig.sh("true");
+    rig.posel(["exec", "--on", "edge", "--", "true"]).ok();
 
     let second = json_lines(&rig.posel(["serve"]).exits(1).stderr).pop().unwrap();
     assert_eq!(second["level"], "error");

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::cli;
 use crate::{Launch, skip};
 
-const BUILD_DEADLINE: Duration = Duration::from_secs(900);
+pub(super) const BUILD_DEADLINE: Duration = Duration::from_secs(900);
 
 /// Each recipe fills the current directory.
 pub(super) const BUSYBOX_RECIPE: &str = "

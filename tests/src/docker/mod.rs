@@ -2,6 +2,7 @@
 
 mod images;
 mod registry;
+mod services;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 
 pub use self::images::{busybox, debian};
 pub use self::registry::Registry;
+pub use self::services::{ServiceImages, service_images};
 use crate::{Launch, Output, Rig};
 
 /// On the containers that [`start`] makes. Its value is the rig's profile.
