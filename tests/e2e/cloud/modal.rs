@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use posel_tests::cloud::Cloud;
 use posel_tests::cloud::modal::{Account, python};
-use posel_tests::{Launch, Rig, json, repository, skip};
+use posel_tests::{Launch, Rig, eventually, json, repository, skip};
 
 fn rig() -> Option<(Rig, Arc<Account>)> {
     let rig = Rig::new();
