@@ -138,11 +138,12 @@ fn the_public_port_serves_no_stranger() {
 }
 
 #[test]
-fn a_lost_start_a_deleted_worker_and_a_dead_one_are_got_over() {
+fn a_slow_boot_a_lost_start_and_a_deleted_or_dead_worker_are_got_over() {
     let Some((rig, account)) = rig() else { return };
     account.fault("long_throttle", 1);
     rig.posel(["exec", "--", "true"]).exits(255).says("Vercel is throttling");
 
+    account.fault("slow_boot", 1);
     account.fault("lost_start_answer", 2);
     assert_eq!(rig.sh("echo kept > note; rm -r /tmp/.posel; pgrep -cf '^/tmp/.posel/.* expose'"), "1\n");
     assert_eq!((rig.sh("cat note"), account.created()), ("kept\n".to_owned(), 1));
@@ -166,7 +167,7 @@ fn credentials_come_from_vercels_files_or_its_oidc_token() {
     rig.write("../.vercel/project.json", json!({"orgId": team, "projectId": project}).to_string());
     check().ok();
     let show = "cat ~/.local/share/com.vercel.cli/auth.json";
-    rig.posel(["exec", "--json", "--on", "local", "--", show]).ok().prints("***VERCEL_TOKEN***");
+    rig.posel(["exec", "--json", "--on", "local", "--", show]).ok().prints("***VERCEL_TOKEN");
     login(format!("\n\"{token}\""));
     check().exits(1).prints("auth.json, line 2");
 

@@ -36,11 +36,16 @@ class Sandbox:
     def __init__(self, request, machine):
         self.request, self.machine = request, machine
         self.persistent = request.get("persistent", True)
+        self.ready_at = 0
+
+    def status(self):
+        if self.machine.stopped.is_set():
+            return "stopped"
+        return "pending" if now() < self.ready_at else "running"
 
     def details(self):
         machine, vcpus = self.machine, self.request.get("resources", {}).get("vcpus", 2)
-        shared = {"status": "stopped" if machine.stopped.is_set() else "running"}
-        shared |= {"createdAt": machine.started, "updatedAt": machine.started}
+        shared = {"status": self.status(), "createdAt": machine.started, "updatedAt": machine.started}
         sandbox = {"name": self.request["name"], "persistent": self.persistent, "currentSessionId": machine.id}
         session = {"id": machine.id, "vcpus": vcpus, "memory": 2048 * vcpus, "region": "iad1", "cwd": machine.cwd}
         session |= {"timeout": machine.timeout, "requestedAt": machine.started, "startedAt": machine.started}
@@ -132,6 +137,8 @@ class Account:
         self.spend("vCPUs", vcpus)
         sandbox = self.named[body["name"]] = Sandbox(body, Machine(self, body, min(timeout, self.horizon)))
         self.history.append(sandbox)
+        if self.strikes("slow_boot"):
+            sandbox.ready_at = now() + 1000
         if self.strikes("lost_answer"):
             raise LostAnswer
         return sandbox.details()
@@ -155,6 +162,7 @@ class Account:
         machine = sandbox.machine
         if machine.stopped.is_set():
             raise Refusal(410, "sandbox_stopped", "The sandbox has stopped")
+        require(sandbox.status() == "running" or path == ["stop"], "the sandbox has not started yet")
         match request.command, path:
             case "POST", ["stop"]:
                 request.json()
