@@ -124,10 +124,12 @@ fn linked_project() -> Result<Project, String> {
     read(&path, "`orgId` and `projectId`")
 }
 
-/// The parser's own message might quote the token.
 fn read<T: DeserializeOwned>(path: &Path, fields: &str) -> Result<T, String> {
     let text = posel_config::file::read_text(path, MAX_FILE_MIB);
-    serde_json::from_str(&text.map_err(|error| format!("cannot read Vercel's settings: {error}"))?).map_err(|error| {
-        format!("{}, line {}: Vercel's file must be a JSON object with {fields}", path.display(), error.line())
+    let text = text.map_err(|error| format!("cannot read Vercel's settings: {error}"))?;
+    serde_json::from_str(&text).map_err(|error| match error.is_data() {
+        // The parser's own message might quote the token.
+        true => format!("{}, line {}: Vercel's file must be an object with {fields}", path.display(), error.line()),
+        false => format!("Vercel's file {} is not JSON: {error}", path.display()),
     })
 }
