@@ -4,7 +4,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
-use posel_tests::{Hub, Launch, Rig, Signal, eventually, json, process};
+use posel_proto::{EnrolRequest, PROTOCOL_MAJOR, enrolment_client::EnrolmentClient};
+use posel_tests::{Hub, Launch, Rig, Signal, assert_contains, eventually, json, process};
 
 fn state_of(rig: &Rig, name: &str) -> String {
     let workers = rig.posel(["worker", "list", "--json"]).ok().json();
@@ -166,6 +167,21 @@ fn two_processes_cannot_share_a_name() {
     let _second = hub.command("edge", &[]).start();
     first.wait().exits(1).says("another process");
     rig.posel(["exec", "--on", "edge", "--", "true"]).ok();
+}
+
+#[test]
+fn a_machine_of_another_protocol_is_told_so() {
+    let rig = Rig::new();
+    let hub = Hub::start(&rig);
+    let token = hub.token(&["--worker", "edge"]);
+    let enrol = async {
+        let mut client = EnrolmentClient::new(crate::teams::channel_to(&hub.url, &token).await);
+        let (token, protocol) = (token.clone(), PROTOCOL_MAJOR + 1);
+        client.enrol(EnrolRequest { token, name: "edge".into(), protocol, ..Default::default() }).await
+    };
+    let refusal = tokio::runtime::Runtime::new().unwrap().block_on(enrol).unwrap_err();
+    assert_eq!(refusal.code(), tonic::Code::Unimplemented);
+    assert_contains(refusal.message(), "Upgrade Posel on the controller");
 }
 
 #[test]

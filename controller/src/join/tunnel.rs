@@ -1,6 +1,6 @@
 //! A byte stream to a worker, through the controller that reaches it.
 
-use std::io;
+use std::{io, time::Duration};
 
 use async_trait::async_trait;
 use futures::{
@@ -18,6 +18,8 @@ use tonic::{Code, Status, Streaming, transport::Channel};
 use crate::{Controller, cluster::Cluster};
 
 const CHUNK_BYTES: usize = 32 << 10;
+/// How long a command on `local` waits for the controller on its machine, which may be restarting.
+const RESTART_WAIT: Duration = Duration::from_secs(10);
 
 /// The other controllers of this one's cluster.
 pub(super) struct Peers(pub Controller);
@@ -29,8 +31,16 @@ impl Elsewhere for Peers {
         let (holders, local) = match &dial.machine {
             None => (cluster.worker_holders(&dial.name), String::new()),
             Some(machine) => {
-                let there = cluster.peers().into_iter().filter(|member| member.machine() == machine);
-                (there.collect(), serde_json::json!(dial.settings).to_string())
+                let patience = if dial.provision { RESTART_WAIT } else { Duration::ZERO };
+                let there = tokio::time::timeout(
+                    patience,
+                    cluster.until_peers(|peers| peers.iter().any(|peer| peer.machine() == machine)),
+                )
+                .await;
+                (
+                    there.ok()?.into_iter().filter(|member| member.machine() == machine).collect(),
+                    serde_json::json!(dial.settings).to_string(),
+                )
             }
         };
         if holders.is_empty() {
@@ -40,6 +50,10 @@ impl Elsewhere for Peers {
         let opening = TunnelBytes { target: dial.name.clone(), local, ..Default::default() };
         let attempts = holders.into_iter().map(|holder| open(&self.0, cluster, holder, opening.clone()).boxed());
         Some(select_ok(attempts).await.map(|(stream, _)| stream))
+    }
+
+    async fn is_enrolled(&self, name: &str) -> bool {
+        self.0.store.worker(name).await.is_ok_and(|row| row.is_some_and(|row| row.revoked_ms == 0))
     }
 }
 

@@ -26,6 +26,9 @@ const ASK_AGAIN: Duration = Duration::from_millis(100);
 pub trait Elsewhere: Send + Sync {
     /// A stream through one of them. None if none of them has the worker.
     async fn reach(&self, dial: &Dial) -> Option<Result<Box<dyn ByteStream>, ConnectError>>;
+
+    /// Whether the store has a machine of this name that is not revoked.
+    async fn is_enrolled(&self, name: &str) -> bool;
 }
 
 #[derive(Default)]
@@ -86,12 +89,7 @@ impl Arrivals {
 
     /// Cuts every stream of a machine, and voids its passes.
     pub fn revoke(&self, name: &str) {
-        let mut seats = self.seats.lock();
-        seats.entry(name.to_owned()).or_default().revoked.cancel();
-        // The name's next holder may connect to another controller, and so never ask this one for a pass.
-        if self.elsewhere.get().is_some() {
-            seats.remove(name);
-        }
+        self.seat(name).revoked.cancel();
     }
 
     /// The same, unless the name has another key by now.
@@ -160,6 +158,12 @@ impl Backend for Arrivals {
                 "joined workers are reached through `posel serve --listen`, which is not running".into(),
             )
         })?;
+        // The name's next holder may have connected to another controller, and so never asked this one for a pass.
+        if let Some(elsewhere) = self.elsewhere.get().filter(|_| self.seat(&dial.name).revoked.is_cancelled())
+            && elsewhere.is_enrolled(&dial.name).await
+        {
+            self.pass(&dial.name);
+        }
         let wait = if self.elsewhere.get().is_some() { MOVE_WAIT } else { PARK_WAIT };
         self.find(&dial.name, (Instant::now() + wait).max(*since + RETURN_WAIT), Some(dial)).await
     }
