@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use posel_controller::{ClusterOptions, DatabaseUrl, EtcdEndpoint, EtcdSettings, ServeOptions};
+use posel_controller::{ClusterOptions, DatabaseUrl, EtcdEndpoint, EtcdSettings, ServeError, ServeOptions};
 use posel_pki::Address;
 
 use crate::client::Context;
@@ -83,7 +83,10 @@ impl Args {
         };
         let (database, cluster) = self.cluster.resolve()?.unzip();
         let options = ServeOptions { listen: self.listen, cluster };
-        context.own_controller_on(database.as_ref()).await?.serve(options, shutdown).await.map_err(Error::failed)?;
-        Ok(SUCCESS)
+        match context.own_controller_on(database.as_ref()).await?.serve(options, shutdown).await {
+            Ok(()) => Ok(SUCCESS),
+            Err(error @ ServeError::NoEtcdPassword) => Err(Error::usage(error)),
+            Err(error) => Err(Error::failed(error)),
+        }
     }
 }

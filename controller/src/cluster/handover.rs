@@ -1,11 +1,11 @@
 //! Leaving in good order: each session is given up at a moment at which that costs it nothing.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use posel_cluster::Member;
 use posel_store::SessionRow;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
     Controller,
@@ -24,18 +24,33 @@ pub async fn hand_over(controller: &Controller) {
     cluster.begin_leaving();
     let deadline = Instant::now() + DRAIN;
     loop {
-        let sessions: Vec<_> = controller.live.lock().values().cloned().collect();
-        let is_late = Instant::now() >= deadline;
-        let tied = sessions.iter().filter(|session| !is_late && is_tied(session));
-        let tied: HashSet<_> = tied.map(|session| SessionRow::root_id(&session.id)).collect();
-        let free = sessions.iter().filter(|session| !session.is_subagent() && !tied.contains(&*session.id));
+        let roots: Vec<_> = controller.live.lock().values().filter(|session| !session.is_subagent()).cloned().collect();
+        let releases = join_all(roots.iter().map(|root| release(root, deadline)));
         // What is not released is taken over once the lease has ended.
-        if timeout(RELEASE_PATIENCE, join_all(free.map(release))).await.is_err() || tied.is_empty() {
+        if roots.is_empty()
+            || timeout_at(deadline + RELEASE_PATIENCE, releases).await.is_err()
+            || Instant::now() >= deadline
+        {
             break;
         }
-        tokio::time::sleep(POLL_INTERVAL).await;
+        sleep(POLL_INTERVAL).await;
     }
     cluster.leave().await;
+}
+
+/// Gives a session up, unless it is tied here and there is still time.
+async fn release(root: &Session, deadline: Instant) {
+    let (controller, id) = (&root.controller, &root.id);
+    drop(root.journal.sync().await);
+    let is_in_tree = |session: &&Arc<Session>| SessionRow::root_id(&session.id) == id;
+    if Instant::now() < deadline && controller.live.lock().values().filter(is_in_tree).any(|session| is_tied(session)) {
+        return;
+    }
+    root.journal.fail(JournalError::Stopping);
+    let nobody = Member::nobody_on(&controller.machine);
+    if let Ok(Some(_)) = controller.store.take_session_from(id, &controller.holder(), &nobody).await {
+        tracing::info!(session = %id, "handed over");
+    }
 }
 
 /// Whether it is in a call that no worker holds, or whose result only this process can pass on.
@@ -43,14 +58,4 @@ fn is_tied(session: &Session) -> bool {
     let view = session.journal.view();
     let mut open = view.calls.values().filter(|call| call.end.is_none()).map(|call| &call.start);
     open.any(|call| session.setup.kind == Kind::Hosted || (call.targets.is_empty() && call.tool != DelegateTask::NAME))
-}
-
-async fn release(session: &Arc<Session>) {
-    let (controller, id) = (&session.controller, &session.id);
-    drop(session.journal.sync().await);
-    session.journal.fail(JournalError::Stopping);
-    let nobody = Member::nobody_on(&controller.machine);
-    if let Ok(Some(_)) = controller.store.take_session_from(id, &controller.holder(), &nobody).await {
-        tracing::info!(session = %id, "handed over");
-    }
 }

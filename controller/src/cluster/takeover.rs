@@ -43,17 +43,7 @@ pub async fn take_over_orphans(controller: &Controller) -> Infallible {
         {
             tracing::warn!(%error, "cannot look for sessions to take over");
         }
-        drop(tokio::time::timeout(SWEEP_INTERVAL, members_change(cluster, &peers)).await);
-    }
-}
-
-async fn members_change(cluster: &Cluster, known: &[Member]) {
-    loop {
-        let changed = cluster.changed();
-        if cluster.peers() != known {
-            return;
-        }
-        changed.await;
+        drop(tokio::time::timeout(SWEEP_INTERVAL, cluster.until_peers(|now| now != peers)).await);
     }
 }
 

@@ -8,6 +8,7 @@ mod observed;
 mod prompts;
 mod records;
 mod request;
+mod run;
 mod scope;
 mod takeover;
 mod tether;
@@ -27,9 +28,10 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use self::{
     chat::{Chats, Preview},
     input::{IN_FLIGHT_BYTES, Input},
-    lifecycle::{Amendments, Client, Opened},
+    lifecycle::{Amendments, Client},
     prompts::Answered,
     records::new_id,
+    run::Opened,
     tether::{Cursors, Grip},
     tree::Parent,
 };

@@ -79,7 +79,7 @@ fn etcd_is_used_with_tls_and_a_login_whose_token_expires() {
     rig.env("POSEL_CLUSTER_KEY", Cluster::KEY).env("POSEL_DATABASE", database.url());
     let serve = |flags: &str| rig.command(format!("serve --etcd {url} --etcd-user posel {flags}").split_whitespace());
     let secure = "--etcd-ca ca.pem --etcd-cert client.pem --etcd-key client.key";
-    serve(secure).run().exits(1).says("POSEL_ETCD_PASSWORD");
+    serve(secure).run().exits(2).says("POSEL_ETCD_PASSWORD");
     rig.env("POSEL_ETCD_PASSWORD", "etcd-password").plant("POSEL_ETCD_PASSWORD", "etcd-password");
     serve(secure).env("POSEL_ETCD_PASSWORD", "wrong").run().exits(1).says("authentication failed");
     serve("--etcd-cert client.pem --etcd-key client.key").run().exits(1).says("certificate");

@@ -5,7 +5,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, futures::Notified};
+use tokio::sync::Notify;
 
 use crate::{
     ClusterError, EtcdSettings, Member,
@@ -102,20 +102,21 @@ impl Membership {
         Member::is_nobody(id) || (self.is_alive(id) == Some(false) && self.etcd.lacks(&roll::member_key(id)).await)
     }
 
-    /// Completes at the first change after this call.
-    pub fn changed(&self) -> Notified<'_> {
-        self.shared.changed.notified()
-    }
-
-    /// Waits until a member is not listed.
-    pub async fn departed(&self, id: &str) {
+    /// Waits until the other members are as wanted, and gives them.
+    pub async fn until_peers(&self, wanted: impl Fn(&[Member]) -> bool) -> Vec<Member> {
         loop {
-            let changed = self.changed();
-            if self.shared.state.lock().roll.member(id).is_none() {
-                return;
+            let changed = self.shared.changed.notified();
+            let peers = self.peers();
+            if wanted(&peers) {
+                return peers;
             }
             changed.await;
         }
+    }
+
+    /// Waits until another member is not listed.
+    pub async fn departed(&self, id: &str) {
+        self.until_peers(|peers| peers.iter().all(|peer| peer.id != id)).await;
     }
 
     pub fn announce_worker(&self, name: &str) -> Announcement {
