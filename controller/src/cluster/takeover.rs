@@ -108,7 +108,6 @@ async fn take_over(controller: Controller, row: SessionRow, to_cancel: bool) {
             if to_cancel {
                 tracing::error!(session = %row.id, "cancelled a session that kept breaking off");
             } else {
-                posel_telemetry::count(posel_telemetry::Counter::Takeover);
                 tracing::info!(session = %row.id, from = %row.holder, "took over");
             }
         }
