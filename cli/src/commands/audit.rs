@@ -83,7 +83,7 @@ fn as_json(record: &AuditRecord) -> impl Iterator<Item = Value> {
 
 fn table(records: &[AuditRecord]) -> Table {
     let headings = ["TIME", "USER", "SESSION", "TARGETS", "OUTCOME", "APPROVED BY", "CALL"];
-    let (mut table, zone) = (Table::new(&headings, "Nothing was recorded."), jiff::tz::TimeZone::system());
+    let (mut table, zone) = (Table::new(&headings, "Nothing was recorded.").uncut(), jiff::tz::TimeZone::system());
     for record in records {
         let agent = if record.actor == "model" { " (agent)" } else { "" };
         let code = record.exit_code.filter(|code| *code != 0).map(|code| format!(" {code}")).unwrap_or_default();

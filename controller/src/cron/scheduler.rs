@@ -35,8 +35,7 @@ pub async fn keep_schedules(controller: &Controller) -> Infallible {
 /// What to tell whoever makes a job, if nothing is there to run it.
 pub async fn absence(controller: &Controller) -> Option<&'static str> {
     tokio::net::UnixStream::connect(controller.profile.socket_path()).await.is_err().then_some(
-        "no controller is running, so no job will: start `posel serve`. To keep it running for good, \
-         install a unit from deploy/systemd and run `systemctl enable --now posel` (see docs/schedules.md)",
+        "no controller is running, so no job will: start `posel serve`, or `systemctl enable --now` its unit",
     )
 }
 

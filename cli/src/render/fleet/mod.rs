@@ -3,7 +3,7 @@
 pub mod report;
 pub mod tally;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use posel_proto::event::Kind;
 use posel_proto::{Channel, EndEvent, Event, Outcome, Status, TargetResult, ToolResultEvent};
@@ -14,6 +14,9 @@ use super::screen::{self, LiveLine, STDERR, STDOUT};
 use super::style::{ACCENT, DIM, paint};
 use super::{View, json, outcome, text};
 use crate::error::{Result, signal_status, success_if};
+
+/// A command that takes longer may be one that never ends, such as `tail -f`.
+const SUGGEST_STREAM_AFTER: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layout {
@@ -63,7 +66,11 @@ impl View for Fleet {
         let done = format!("{}/{total} done", total - waiting.len());
         let counts = self.tally.counts().map(|(outcome, count)| format!("{count} {}", outcome::name(outcome)));
         let status = [screen::spinner(self.started), done].into_iter().chain(counts).collect::<Vec<_>>().join(" · ");
-        vec![(ACCENT, status), (DIM, format!("  waiting for {}", text::selector(waiting)))]
+        let mut lines = vec![(ACCENT, status), (DIM, format!("  waiting for {}", text::selector(waiting)))];
+        if self.layout == Layout::Folded && self.started.elapsed() > SUGGEST_STREAM_AFTER {
+            lines.push((DIM, "  output is shown at the end; --stream shows it as it comes".to_owned()));
+        }
+        lines
     }
 }
 

@@ -77,7 +77,7 @@ impl Dispatch<'_> {
         };
         (report.outcome, report.error) = match (exit.ending(), exit.code, exit.signal) {
             (Ending::TimedOut, ..) => (Outcome::TimedOut, format!("it ran out of time and was killed{survivors}")),
-            (Ending::Cancelled, ..) => (Outcome::Cancelled, format!("it was cancelled and killed{survivors}")),
+            (Ending::Cancelled, ..) => (Outcome::Cancelled, format!("it was killed{survivors}")),
             (Ending::Error, ..) => (Outcome::Failed, exit.error),
             (Ending::Exited, _, Some(signal)) => (Outcome::Failed, format!("killed by signal {signal}")),
             (Ending::Exited, Some(0) | None, None) => (Outcome::Ok, String::new()),
