@@ -9,6 +9,8 @@ mod log;
 mod watch;
 
 use futures::future::try_join_all;
+use indexmap::IndexMap;
+use posel_inventory::natural_order;
 use posel_store::JobFilter;
 
 pub use self::{
@@ -24,9 +26,13 @@ pub fn recent() -> JobFilter<'static> {
     JobFilter::AliveSince(crate::journal::now_ms() - 24 * 60 * 60 * 1000)
 }
 
-/// The jobs as they are stored, without asking their workers.
+/// The jobs as they are stored, without asking their workers: the oldest first, each with its targets in order.
 pub async fn stored(controller: &Controller, filter: JobFilter<'_>) -> Result<Vec<Job>, RequestError> {
-    controller.store.jobs(filter).await?.iter().map(Job::read).collect()
+    let rows = controller.store.jobs(filter).await?;
+    let mut by_id: IndexMap<&str, Vec<_>> = IndexMap::new();
+    rows.iter().for_each(|row| by_id.entry(&row.id).or_default().push(row));
+    by_id.values_mut().for_each(|rows| rows.sort_by(|a, b| natural_order(&a.target, &b.target)));
+    by_id.into_values().flatten().map(Job::read).collect()
 }
 
 /// The jobs as they are now.
