@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt, future::BoxFuture, stream};
 use posel_backend::{ConnectError, Dial, Link};
+use posel_config::BackendKind;
 use posel_proto::{
     Channel, ExecuteRequest, ExecutionEvent, Follow, Offsets, StartExecution, Ticket, Work, execute_request::Message,
     execution_event::Event,
@@ -23,6 +24,8 @@ use crate::{
 
 /// How long a cut link is dialled again before the outcome is given up as unknown.
 const REATTACH_PATIENCE: Duration = Duration::from_secs(30);
+/// The same for a machine that has joined a cluster: to come back it may have to wait out a failover of the database.
+const CLUSTER_PATIENCE: Duration = Duration::from_secs(90);
 /// The same, once the operator has cancelled.
 const CANCELLED_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -70,6 +73,7 @@ pub struct Execution {
 impl Execution {
     /// Attaches on the first call of [`next`](Self::next).
     pub fn new(controller: &Controller, dial: Dial, ticket: Ticket) -> Self {
+        let may_be_moving = controller.is_clustered() && dial.settings.backend == BackendKind::Joined;
         Self {
             controller: controller.clone(),
             dial: Dial { provision: false, ..dial },
@@ -79,7 +83,7 @@ impl Execution {
             from: Offsets::default(),
             consumed: None,
             input: None,
-            patience: REATTACH_PATIENCE,
+            patience: if may_be_moving { CLUSTER_PATIENCE } else { REATTACH_PATIENCE },
             cancel: CancellationToken::new(),
             link: None,
             stream: None,

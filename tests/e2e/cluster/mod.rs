@@ -2,6 +2,7 @@
 
 mod clients;
 mod etcd;
+mod faults;
 mod forwarding;
 mod machines;
 mod takeover;

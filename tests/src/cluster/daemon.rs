@@ -48,12 +48,16 @@ impl Daemon {
         self.past.lock().clone() + &self.present_log()
     }
 
-    /// Waits until its present life has written `text` to stderr.
+    /// Whether its present life has written `text` to stderr.
+    pub fn has_said(&self, text: &str) -> bool {
+        self.present_log().contains(text)
+    }
+
     #[track_caller]
     pub fn wait_for(&self, text: &str) {
         let said = poll(DEADLINE, || {
             let ended = !self.is_running();
-            self.present_log().contains(text).then_some(true).or(ended.then_some(false))
+            self.has_said(text).then_some(true).or(ended.then_some(false))
         });
         assert!(said == Some(true), "{:?} did not say {text:?}:\n{}", self.command.lock().get_program(), self.log());
     }

@@ -5,7 +5,9 @@ mod etcd;
 mod node;
 mod postgres;
 
+use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
@@ -67,6 +69,8 @@ impl ClusterBuilder {
     pub fn start(self) -> Cluster {
         let rig = Arc::new(self.rig.unwrap_or_default());
         rig.config(json!({})).env("POSEL_CLUSTER_KEY", Cluster::KEY);
+        // The controllers' links to it must lead somewhere.
+        File::options().append(true).create(true).mode(0o600).open(rig.profile().join(".env")).unwrap();
         rig.plant("POSEL_CLUSTER_KEY", Cluster::KEY);
         rig.plant("the database's password", Postgres::PASSWORD);
         let (etcd, database) = std::thread::scope(|scope| {

@@ -99,7 +99,11 @@ impl Postgres {
 
     /// All that it holds, as SQL.
     pub fn dump(&self) -> String {
-        self.client("pg_dump").args(["--no-owner", "--inserts"]).run().ok().stdout
+        let dump = self.client("pg_dump").args(["--no-owner", "--no-comments"]).run().ok().stdout;
+        // These lines differ each time, and an older psql does not know them.
+        dump.split_inclusive('\n')
+            .filter(|line| !line.starts_with("\\restrict") && !line.starts_with("\\unrestrict"))
+            .collect()
     }
 
     /// Gives it a certificate and its key, both in PEM, and has it refuse users that come without TLS.

@@ -26,6 +26,11 @@ pub fn directory(session: &Session, target: &Target, state: Option<&ShellState>)
     }
 }
 
+/// For showing that the fault test notices a command that runs twice. A release build does not have it.
+fn is_deduplication_off() -> bool {
+    cfg!(debug_assertions) && std::env::var_os("POSEL_DEBUG_NO_DEDUPLICATION").is_some()
+}
+
 impl Dispatch<'_> {
     pub(super) fn context(&self, replaced: bool) -> Result<Context, String> {
         let (session, target) = (&self.call.session, self.target);
@@ -48,7 +53,7 @@ impl Dispatch<'_> {
     pub(super) fn execution(&self, worker: &WorkerIdentity, context: Context) -> Execution {
         let (session, order) = (&self.call.session, self.order);
         let epoch = session.journal.lease.epoch.cast_unsigned();
-        let call = match order.repeatable {
+        let call = match order.repeatable || is_deduplication_off() {
             true => format!("{}.{epoch}.{}", self.call.position, session.next_number()),
             false => jobs::execution_name(self.call.position),
         };
