@@ -112,7 +112,6 @@ async fn greet(public: TcpListener, passes: &Arc<Passes>) {
 async fn shake_hands(visitor: TcpStream, passes: Arc<Passes>) {
     let _ = visitor.set_nodelay(true);
     let mut link = None;
-    #[expect(clippy::result_large_err, reason = "the library sets the type")]
     let check = |request: &Request, response: Response| {
         let bearer = request.headers().get(header::AUTHORIZATION);
         link = bearer.and_then(|bearer| passes.redeem(bearer.as_bytes().strip_prefix(b"Bearer ")?));
