@@ -14,6 +14,7 @@ mod compose;
 mod config;
 mod copy;
 mod cron;
+mod database;
 mod docker;
 mod docker_settings;
 mod doctor;
