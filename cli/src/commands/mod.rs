@@ -7,6 +7,7 @@ mod completions;
 mod config;
 mod cp;
 mod cron;
+mod database;
 mod doctor;
 mod exec;
 mod jobs;
@@ -62,6 +63,8 @@ pub enum Command {
     Profile(profile::Args),
     /// Run the profile's controller, which keeps connections warm and sessions going
     Serve(serve::Args),
+    /// Move this profile's history into a cluster's PostgreSQL
+    Database(database::Args),
     /// Join this machine to a controller, or look after those that have joined
     Worker(worker::Args),
     /// Make, list and revoke tokens for a controller that listens on the network
@@ -97,6 +100,7 @@ impl Command {
             Self::Secrets(args) => args.run(context),
             Self::Profile(args) => args.run(context),
             Self::Serve(args) => args.run(context).await,
+            Self::Database(args) => args.run(context).await,
             Self::Worker(args) => args.run(context).await,
             Self::Token(args) => args.run(context).await,
             Self::Audit(args) => args.run(context).await,

@@ -12,7 +12,7 @@ mod sudo;
 pub use self::{
     approval::{Admission, admit, is_reviewed},
     limits::Confinement,
-    secrets::{briefing, masker, secret_for_site, secrets_for, withheld_variables, without_secrets},
+    secrets::{briefing, masker, random_key, secret_for_site, secrets_for, withheld_variables, without_secrets},
     siblings::Siblings,
     sudo::{prompt_window, sudo_password},
 };
