@@ -39,8 +39,8 @@ pub fn warm() {
     let posel = Times::of(20, || uname(&rig, "web*", HOSTS)).print("posel: `uname` on 100 SSH hosts, warm");
     let through_bash = || time(rig.command(["exec", "--on", "web*", "--json", "--", "uname;"]), all_answered(HOSTS));
     Times::of(20, through_bash).print("posel: `uname;`, which needs bash");
-    let largest = |mode| rig.processes_with(mode).into_iter().map(process::rss).max().unwrap();
-    let idle = print_memory("posel: an idle worker and its supervisor", largest(" detached ") + largest(" supervise"));
+    let daemons = rig.processes_with(" detached ");
+    let idle = print_memory("posel: the largest idle worker", daemons.into_iter().map(process::rss).max().unwrap());
     goals::require("an idle worker's memory, against 6 MB", 6e6 / f64::from(1 << 20) / idle, 1.0);
 
     Times::printed_by(parallel_ssh(&rig, &lab, &server, 21)).print_against(

@@ -20,7 +20,7 @@ pub fn follow(
     from: Offsets,
     follow: Follow,
     answers: bool,
-    requests: AbortOnDropHandle<Result<(), Status>>,
+    requests: Option<AbortOnDropHandle<Result<(), Status>>>,
 ) -> impl Stream<Item = Result<ExecutionEvent, Status>> {
     let cursor = Cursor {
         follow,
@@ -30,7 +30,7 @@ pub fn follow(
         ..Cursor::default()
     };
     let listener = answers.then(|| execution.listen());
-    let state = (cursor, execution.watch(), Some(requests), (execution, listener));
+    let state = (cursor, execution.watch(), requests, (execution, listener));
     futures::stream::try_unfold(state, |(mut cursor, mut progress, mut requests, held)| async move {
         loop {
             let step = cursor.step(&progress.borrow_and_update())?;

@@ -35,6 +35,7 @@ use crate::system::socket::{self, Peer};
 use crate::system::{failed, own_binary, processes, random_name, raw};
 
 const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
+const REST_AFTER: Duration = Duration::from_secs(10);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(30);
 /// Generous, since on a slow link a ping queues behind a window of output.
 const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -177,6 +178,9 @@ impl Daemon {
             }
             if quiet_for >= HOUSEKEEPING_INTERVAL {
                 raw::return_free_memory();
+            }
+            if quiet_for >= REST_AFTER {
+                self.runner.rest();
             }
             let mut table = self.table.lock();
             table.expire();

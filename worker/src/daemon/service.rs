@@ -48,13 +48,14 @@ impl Worker for Service {
             // The last `consumed` may have been lost with the link.
             execution.consume(from);
         }
-        let reading = tokio::spawn(read_requests(self.0.clone(), ticket, execution.clone(), requests));
-        let events = follower::follow(execution.clone(), from, follow, is_owner, AbortOnDropHandle::new(reading));
         if awaits_result {
             // All the events of a short command then leave in one packet, which wakes each process on the way once.
             execution.linger().await;
         }
-        Ok(Response::new(Box::pin(events)))
+        let is_over = awaits_result && execution.progress().is_drained();
+        let read = || tokio::spawn(read_requests(self.0.clone(), ticket, execution.clone(), requests));
+        let reading = (!is_over).then(read).map(AbortOnDropHandle::new);
+        Ok(Response::new(Box::pin(follower::follow(execution, from, follow, is_owner, reading))))
     }
 
     async fn cancel_execution(&self, request: Request<Ticket>) -> Reply<ExecutionState> {

@@ -44,7 +44,15 @@ impl Supervisors {
 
     /// Its tree must be empty, and it must never have been told to kill.
     pub fn keep(&self, supervisor: Supervisor) {
-        if let Some(old) = self.spare.lock().replace(supervisor) {
+        self.replace_spare(Some(supervisor));
+    }
+
+    pub fn dismiss_spare(&self) {
+        self.replace_spare(None);
+    }
+
+    fn replace_spare(&self, new: Option<Supervisor>) {
+        if let Some(old) = std::mem::replace(&mut *self.spare.lock(), new) {
             tokio::spawn(old.dismiss());
         }
     }

@@ -43,6 +43,11 @@ impl Runner {
         Self { account, callbacks, descriptor_limit, login: OnceCell::new(), supervisors: Arc::default() }
     }
 
+    /// Gives up what is kept only for speed.
+    pub fn rest(&self) {
+        self.supervisors.dismiss_spare();
+    }
+
     /// Returns when the execution is drained. `job` is the execution that job input is for.
     pub async fn run(&self, execution: &Arc<Execution>, work: Work, job: Option<Arc<Execution>>) {
         let context = work.context.unwrap_or_default();

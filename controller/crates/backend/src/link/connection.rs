@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::io;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
@@ -18,6 +18,8 @@ use crate::{ByteStream, ConnectError};
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
+/// More than a request's headers take.
+const HEADERS_BYTES: usize = 128;
 const FRAME_BYTES: u32 = 256 << 10;
 /// The most that HTTP/2 allows, so that streams which nobody reads do not hold up the others.
 const CONNECTION_WINDOW_BYTES: u32 = (1 << 31) - 1;
@@ -32,7 +34,7 @@ pub(crate) struct Connection {
 impl Connection {
     pub async fn open(stream: Box<dyn ByteStream>) -> Result<Self, ConnectError> {
         let closed = CancellationToken::new();
-        let mut stream = Some(Watched { stream, _closed: closed.clone().drop_guard() });
+        let mut stream = Some(Watched { stream, yielded: false, _closed: closed.clone().drop_guard() });
         let spent = closed.clone();
         let connector = tower::service_fn(move |_| {
             std::future::ready(stream.take().map(TokioIo::new).ok_or_else(|| {
@@ -86,7 +88,21 @@ pub(crate) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error 
 /// HTTP/2 drops its stream when the connection ends for any reason, which makes that the one sure sign of it.
 struct Watched {
     stream: Box<dyn ByteStream>,
+    yielded: bool,
     _closed: DropGuard,
+}
+
+impl Watched {
+    /// hyper queues a request's body only after its headers have been offered for writing. Letting it run once before
+    /// a small write puts both in one packet, which wakes each process on the way to the worker once.
+    fn poll_gathered(&mut self, cx: &mut Context<'_>, bytes: usize) -> Poll<()> {
+        self.yielded = !self.yielded && bytes < HEADERS_BYTES;
+        if self.yielded {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        Poll::Ready(())
+    }
 }
 
 impl AsyncRead for Watched {
@@ -97,6 +113,7 @@ impl AsyncRead for Watched {
 
 impl AsyncWrite for Watched {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, data: &[u8]) -> Poll<io::Result<usize>> {
+        ready!(self.poll_gathered(cx, data.len()));
         Pin::new(&mut self.stream).poll_write(cx, data)
     }
 
@@ -105,6 +122,7 @@ impl AsyncWrite for Watched {
         cx: &mut Context<'_>,
         data: &[io::IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        ready!(self.poll_gathered(cx, data.iter().map(|slice| slice.len()).sum()));
         Pin::new(&mut self.stream).poll_write_vectored(cx, data)
     }
 
