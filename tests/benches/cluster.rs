@@ -20,6 +20,8 @@ const MACHINES_GOAL: Duration = Duration::from_millis(2500);
 const MEMORY_GOAL_BYTES: f64 = 300e6;
 const SESSIONS: usize = 500;
 const STEPS: usize = 10;
+/// How many processes start at once. Real machines and clients would not start on their controller's cores.
+const WAVE: usize = 25;
 
 fn cluster_of(controllers: usize) -> Cluster {
     Cluster::builder().controllers(controllers).without_partitions().start()
@@ -68,10 +70,14 @@ impl Machines {
             join.env("POSEL_HOME", home).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
             join.spawn().unwrap()
         };
-        let machines = Self((1..=count).map(start).collect());
-        eventually("every machine to be online", || {
-            rig.posel(["worker", "list", "--json"]).ok().stdout.matches("online").count() == count
-        });
+        let mut machines = Self(Vec::new());
+        while machines.0.len() < count {
+            let started = count.min(machines.0.len() + WAVE);
+            machines.0.extend((machines.0.len() + 1..=started).map(start));
+            eventually("every machine to be online", || {
+                rig.posel(["worker", "list", "--json"]).ok().stdout.matches("online").count() == started
+            });
+        }
         machines
     }
 }
@@ -130,8 +136,11 @@ pub fn many_sessions() {
         let (on, url) = (format!("edge{}", number % 10 + 1), &cluster.node(number % 3).url);
         rig.command(["--controller", url, "run", "--yes", "--on", &on, "go"]).start()
     };
-    let runs: Vec<_> = (0..SESSIONS).map(start).collect();
-    eventually("every session's first command", || rig.read("begun").len() == SESSIONS);
+    let mut runs = Vec::new();
+    while runs.len() < SESSIONS {
+        runs.extend((runs.len()..SESSIONS.min(runs.len() + WAVE)).map(start));
+        eventually("every session's first command", || rig.read("begun").len() == runs.len());
+    }
     let began = Instant::now();
     closed.unlock().unwrap();
     runs.into_iter().for_each(|run| assert_eq!(run.wait().ok().stdout, "done\n"));
