@@ -10,7 +10,10 @@ use std::{sync::Arc, time::Duration};
 
 use etcd_client::Client;
 use parking_lot::Mutex;
-use tokio_util::task::AbortOnDropHandle;
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::JoinHandle,
+};
 
 use self::contact::Contact;
 use crate::{ClusterError, EtcdSettings, membership::Shared};
@@ -24,7 +27,17 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Etcd {
     link: Arc<Link>,
-    keeper: AbortOnDropHandle<()>,
+    keeper: JoinHandle<()>,
+    _thread: Thread,
+}
+
+/// A runtime of its own, so that a controller with a long queue of work does not look dead.
+struct Thread(Option<Runtime>);
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
 }
 
 struct Link {
@@ -39,14 +52,12 @@ struct Link {
 impl Etcd {
     pub async fn join(settings: EtcdSettings, prefix: String, shared: Arc<Shared>) -> Result<Self, ClusterError> {
         let link = Arc::new(Link { settings, prefix, shared, client: Mutex::default(), lease: Mutex::default() });
-        let began = std::time::Instant::now();
-        let contact = loop {
-            match Contact::begin(link.clone()).await {
-                Err(_) if began.elapsed() < START_PATIENCE => tokio::time::sleep(RETRY_PAUSE).await,
-                contact => break contact?,
-            }
-        };
-        Ok(Self { keeper: AbortOnDropHandle::new(tokio::spawn(keep_in_touch(link.clone(), contact))), link })
+        let failed = |error: &dyn std::error::Error| ClusterError::Etcd(error.to_string());
+        let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("etcd").enable_all().build();
+        let runtime = runtime.map_err(|error| failed(&error))?;
+        let (handle, thread) = (runtime.handle().clone(), Thread(Some(runtime)));
+        let contact = handle.spawn(first_contact(link.clone())).await.map_err(|error| failed(&error))??;
+        Ok(Self { keeper: handle.spawn(keep_in_touch(link.clone(), contact)), link, _thread: thread })
     }
 
     /// Whether etcd says that there is no such key.
@@ -69,6 +80,16 @@ impl Etcd {
 impl Link {
     fn key(&self, key: &str) -> String {
         format!("{}{key}", self.prefix)
+    }
+}
+
+async fn first_contact(link: Arc<Link>) -> Result<Contact, ClusterError> {
+    let began = std::time::Instant::now();
+    loop {
+        match Contact::begin(link.clone()).await {
+            Err(_) if began.elapsed() < START_PATIENCE => tokio::time::sleep(RETRY_PAUSE).await,
+            contact => return contact,
+        }
     }
 }
 
