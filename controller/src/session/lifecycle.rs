@@ -75,8 +75,21 @@ impl Controller {
         client: Client,
         amendments: Amendments,
     ) -> Result<Opened, RequestError> {
+        self.check_room()?;
         let id = client.promised_id().map_or_else(super::new_id, |id| Ok(id.to_owned()))?;
         self.create_session_from(id, Setup { kind, ..Setup::default() }, title, client, amendments).await
+    }
+
+    /// Sub-agents and schedules have limits of their own, and a resume or a takeover is never turned away.
+    fn check_room(&self) -> Result<(), RequestError> {
+        let most = self.snapshot()?.config().max_sessions();
+        let live = self.live.lock();
+        if live.len() >= most && live.values().filter(|session| !session.is_subagent()).count() >= most {
+            return Err(RequestError::Denied(format!(
+                "the controller is at its limit of {most} sessions; wait for one, or raise `max_concurrent_sessions`"
+            )));
+        }
+        Ok(())
     }
 
     /// For a caller that has promised the session's id, and has limits to pass on in `setup`.
@@ -161,7 +174,7 @@ impl Controller {
         if is_new {
             return plan.open(self, Lease::first(id.to_owned()), view, client);
         }
-        let lease = self.store.take_session(id, &self.holder()).await?;
+        let lease = self.store.take_subagent(id, &above.journal.lease, &self.holder()).await?;
         view.catch_up(&self.store, id).await?;
         plan.open(self, lease, view, client)
     }
@@ -288,7 +301,10 @@ impl Checked {
             None if client.taken_over => Actor::Posel,
             None => Actor::User(client.user),
         };
-        let row = (after == 0).then(|| Write::Session(session.row()));
+        let row = (after == 0).then(|| match &session.tree.parent {
+            Some(parent) => Write::Subagent { row: session.row(), parent: parent.session.journal.lease.clone() },
+            None => Write::Session(session.row()),
+        });
         journal.record_with(user.clone(), Event::Started(Box::new(session.setup.clone())), row);
         session.record_targets(&self.scope);
         let mut warnings = Vec::new();

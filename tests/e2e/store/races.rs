@@ -2,12 +2,13 @@
 
 use futures::future::join_all;
 use posel_store::{
-    AuthorityRow, CronJobRow, CronRunRow, JoinTokenRow, NotebookRow, Store, StoreError, TokenRow, WorkerRow, Write,
+    AuthorityRow, CronJobRow, CronRunRow, JoinTokenRow, Lease, NotebookRow, Store, StoreError, TokenRow, WorkerRow,
+    Write,
 };
 
-use super::{Place, event, on_both, session};
+use super::{Place, event, on_both, row, session};
 
-on_both!(a_takeover_fences_the_previous_holder, of_those_that_race_one_wins);
+on_both!(a_takeover_fences_the_previous_holder, a_takeover_fences_the_whole_tree, of_those_that_race_one_wins);
 
 const RIVALS: usize = 4;
 
@@ -45,6 +46,25 @@ async fn a_takeover_fences_the_previous_holder(place: &Place) {
     assert_eq!(first.running_sessions().await.unwrap()[0].holder, "second");
     second.append(&new, 2, vec![event(refused), Write::Status("completed")]).await.unwrap();
     assert!(first.take_session_from(&old.session, "second", "first").await.unwrap().is_none());
+}
+
+async fn a_takeover_fences_the_whole_tree(place: &Place) {
+    let store = place.open().await;
+    let start = async |id: &str, parent: &Lease| {
+        let (lease, first) = (Lease::first(id.into()), Write::Subagent { row: row(id), parent: parent.clone() });
+        store.append(&lease, 1, vec![first, event(1)]).await.map(|()| lease)
+    };
+    let old = session(&store, "abc").await;
+    let child = start("abc.1.0", &old).await.unwrap();
+    let new = store.take_session("abc", "second").await.unwrap();
+
+    assert!(matches!(store.append(&child, 2, vec![event(2)]).await, Err(StoreError::Fenced)));
+    assert!(matches!(start("abc.1.1", &old).await, Err(StoreError::Fenced)));
+    assert!(matches!(start("abc.1.0.1.0", &child).await, Err(StoreError::Fenced)));
+    let child = store.take_subagent("abc.1.0", &new, "second").await.unwrap();
+    assert!(matches!(store.take_subagent("abc.1.0", &old, "first").await, Err(StoreError::Fenced)));
+    store.append(&child, 2, vec![event(2)]).await.unwrap();
+    start("abc.1.1", &new).await.unwrap();
 }
 
 async fn of_those_that_race_one_wins(place: &Place) {

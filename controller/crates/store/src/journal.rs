@@ -22,7 +22,12 @@ impl Lease {
     }
 
     /// Changes no row if the lease is lost. Else it locks the row, so that a takeover waits for this transaction.
-    pub(crate) fn fence(&self, now_ms: i64) -> Statement<'_> {
+    pub(crate) fn lock(&self) -> Statement<'_> {
+        sql("UPDATE sessions SET epoch = epoch WHERE id = $1 AND epoch = $2").bind(&self.session).bind(self.epoch)
+    }
+
+    /// The same, and notes the session's activity.
+    fn fence(&self, now_ms: i64) -> Statement<'_> {
         let update = sql("UPDATE sessions SET updated_ms = $1 WHERE id = $2 AND epoch = $3");
         update.bind(now_ms).bind(&self.session).bind(self.epoch)
     }
@@ -33,6 +38,11 @@ impl Lease {
 pub enum Write {
     /// It comes first, and is fenced if there is such a session already.
     Session(SessionRow),
+    /// The same, and fenced too if its parent has been taken.
+    Subagent {
+        row: SessionRow,
+        parent: Lease,
+    },
     Status(&'static str),
     Event {
         position: u64,
@@ -57,6 +67,9 @@ pub(crate) async fn write(
 ) -> Result<(), StoreError> {
     let is_held = match writes.first() {
         Some(Write::Session(row)) => row.insert(lease).run(connection).await?,
+        Some(Write::Subagent { row, parent }) => {
+            parent.lock().run(connection).await? && row.insert(lease).run(connection).await?
+        }
         _ => lease.fence(now_ms).run(connection).await?,
     };
     if !is_held {
@@ -65,7 +78,7 @@ pub(crate) async fn write(
     let mut events = Vec::new();
     for write in writes {
         let statement = match write {
-            Write::Session(_) => continue,
+            Write::Session(_) | Write::Subagent { .. } => continue,
             Write::Event { position, body } => {
                 events.push((*position, body));
                 continue;

@@ -29,8 +29,7 @@ impl Store {
             Box::pin(async move {
                 let is_written = write.run(&mut transaction).await?;
                 if let Some((lease, position)) = call.filter(|_| is_written) {
-                    let fence = sql("UPDATE sessions SET epoch = epoch WHERE id = $1 AND epoch = $2");
-                    if !fence.bind(&lease.session).bind(lease.epoch).run(&mut transaction).await? {
+                    if !lease.lock().run(&mut transaction).await? {
                         return Err(StoreError::Fenced);
                     }
                     let mark = sql("INSERT INTO notebook_calls (session, position) VALUES ($1, $2)");

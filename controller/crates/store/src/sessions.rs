@@ -1,4 +1,3 @@
-use futures::FutureExt;
 use sqlx::{Row, any::AnyRow};
 
 use crate::{
@@ -65,24 +64,53 @@ impl SessionRow {
 }
 
 impl Store {
-    /// Takes a session from whoever held it: from now on their appends are refused.
+    /// Takes a session from whoever held it: from now on their appends are refused, also those to its sub-agents.
     pub async fn take_session(&self, id: &str, holder: &str) -> Result<Lease, StoreError> {
-        let take = sql("UPDATE sessions SET epoch = epoch + 1, holder = $1 WHERE id = $2 RETURNING epoch");
-        self.take(id, take.bind(holder).bind(id)).await?.ok_or(StoreError::Fenced)
+        self.take(id, holder, None, None).await?.ok_or(StoreError::Fenced)
     }
 
     /// Takes a session only if it is still running, and still `from`'s. Of several that try, one gets it.
     pub async fn take_session_from(&self, id: &str, from: &str, holder: &str) -> Result<Option<Lease>, StoreError> {
-        let take = sql("UPDATE sessions SET epoch = epoch + 1, holder = $1
-                        WHERE id = $2 AND holder = $3 AND status = 'running' RETURNING epoch");
-        self.take(id, take.bind(holder).bind(id).bind(from)).await
+        self.take(id, holder, Some(from), None).await
     }
 
-    async fn take(&self, id: &str, take: Statement<'_>) -> Result<Option<Lease>, StoreError> {
-        let take = &take;
-        let epochs =
-            self.write(|mut transaction| async move { Ok(take.rows(&mut transaction, scalar).await?) }.boxed());
-        Ok(epochs.await?.pop().map(|epoch| Lease { session: id.to_owned(), epoch }))
+    /// Only for whoever holds its parent.
+    pub async fn take_subagent(&self, id: &str, parent: &Lease, holder: &str) -> Result<Lease, StoreError> {
+        self.take(id, holder, None, Some(parent)).await?.ok_or(StoreError::Fenced)
+    }
+
+    async fn take(
+        &self,
+        id: &str,
+        holder: &str,
+        from: Option<&str>,
+        parent: Option<&Lease>,
+    ) -> Result<Option<Lease>, StoreError> {
+        let take = sql("UPDATE sessions SET epoch = epoch + 1, holder = $1
+                        WHERE id = $2 AND ($3 = 0 OR (holder = $4 AND status = 'running')) RETURNING epoch");
+        let take = &take.bind(holder).bind(id).bind(i64::from(from.is_some())).bind(from.unwrap_or_default());
+        let [first, last] = descendants(id);
+        let fence = sql("UPDATE sessions SET epoch = epoch + 1 WHERE id > $1 AND id < $2 AND status = 'running'");
+        let fence = &fence.bind(first).bind(last);
+        self.write(|mut transaction| {
+            Box::pin(async move {
+                if let Some(parent) = parent
+                    && !parent.lock().run(&mut transaction).await?
+                {
+                    return Ok(None);
+                }
+                let Some(epoch) = take.rows(&mut transaction, scalar).await?.pop() else { return Ok(None) };
+                // A pass may wait for a sub-agent that is starting one of its own, which only the next pass sees.
+                let mut fenced = 0;
+                loop {
+                    let now = fence.count(&mut transaction).await?;
+                    if std::mem::replace(&mut fenced, now) == now {
+                        return Ok(Some(Lease { session: id.to_owned(), epoch }));
+                    }
+                }
+            })
+        })
+        .await
     }
 
     /// Whether nobody has taken or deleted the session since this lease was given.

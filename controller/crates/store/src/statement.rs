@@ -27,7 +27,12 @@ impl<'a> Statement<'a> {
 
     /// Says whether it changed any row.
     pub async fn run(&self, connection: &mut AnyConnection) -> sqlx::Result<bool> {
-        Ok(self.query().execute(connection).await?.rows_affected() > 0)
+        Ok(self.count(connection).await? > 0)
+    }
+
+    /// Gives the number of rows that it changed.
+    pub async fn count(&self, connection: &mut AnyConnection) -> sqlx::Result<u64> {
+        Ok(self.query().execute(connection).await?.rows_affected())
     }
 
     pub async fn rows<T: Send + Unpin>(
