@@ -12,6 +12,8 @@ use crate::error::{Error, Result};
 use crate::keyboard;
 
 const CHUNK_BYTES: usize = 256 << 10;
+/// Half of what a request may hold.
+const MAX_ARGUMENT_MIB: usize = 64;
 
 /// Input in pieces. It is read only as fast as it is taken, and ends after an error.
 pub type Chunks = mpsc::Receiver<io::Result<Bytes>>;
@@ -21,8 +23,12 @@ pub fn or_argument(argument: String) -> Result<String> {
     if argument != "-" {
         return Ok(argument);
     }
-    let mut text = String::new();
-    io::stdin().read_to_string(&mut text).map_err(|error| Error::Usage(format!("cannot read stdin: {error}")))?;
+    let (mut bytes, limit) = (Vec::new(), MAX_ARGUMENT_MIB << 20);
+    let read = io::stdin().take(limit as u64 + 1).read_to_end(&mut bytes);
+    if read.map_err(|error| Error::Usage(format!("cannot read stdin: {error}")))? > limit {
+        return Err(Error::Usage(format!("stdin is larger than the limit of {MAX_ARGUMENT_MIB} MiB")));
+    }
+    let text = str::from_utf8(&bytes).map_err(|error| Error::Usage(format!("stdin is not UTF-8 text: {error}")))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 

@@ -154,6 +154,8 @@ impl Storage {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+
     use super::*;
 
     /// A prime period, so that a byte in the wrong place shows.
@@ -215,5 +217,42 @@ mod tests {
         assert_eq!(ranges(&spool), [(5 << 20, exit + HEAD), (spool.end() - TAIL, spool.end())]);
         spool.consume(u64::MAX);
         assert_eq!(ranges(&spool)[0], (exit, exit + HEAD));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+        cases: 300,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+        /// Each step prints, acknowledges some of what there is, and attaches again from some offset.
+        #[test]
+        fn a_reader_that_comes_back_gets_all_that_it_has_not_acknowledged(
+            steps in vec((vec(any::<u8>(), 0..40), any::<(Index, Index)>(), 1..30_usize), 1..12),
+            exits_at in 0..16_usize,
+        ) {
+            let (mut spool, mut printed, mut lossless, mut dropped) = (Spool::new(OutputMode::Lossless), vec![], 0, 0);
+            for (number, (data, (acknowledged, from), limit)) in steps.into_iter().enumerate() {
+                if number == exits_at {
+                    spool.stop_waiting();
+                }
+                spool.append(&data);
+                printed.extend(data);
+                lossless = if number < exits_at { printed.len() } else { lossless };
+                let (acknowledged, from) = (acknowledged.index(printed.len() + 1), from.index(printed.len() + 1));
+                spool.consume(acknowledged as u64);
+                dropped = dropped.max(acknowledged.min(lossless));
+
+                let (start, mut next, mut read) = (from.max(dropped), from as u64, Vec::new());
+                while let Some((offset, data)) = spool.read(next, u64::MAX, limit).unwrap() {
+                    prop_assert!(offset as usize == start + read.len() && data.len() <= limit);
+                    next = offset + data.len() as u64;
+                    read.extend(data);
+                }
+                prop_assert_eq!(&read[..], &printed[start..]);
+            }
+        }
     }
 }

@@ -1,5 +1,5 @@
 use std::collections::HashSet;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 
 use posel_proto::search_tools_event::Kind;
 use posel_proto::{SearchToolsRequest, ToolMatch};
@@ -13,6 +13,7 @@ use crate::render::table::Table;
 use crate::render::{json, text};
 
 const BUFFER_BYTES: usize = 64 << 10;
+const MAX_QUERY_KIB: u64 = 64;
 
 #[derive(clap::Args)]
 pub struct Search {
@@ -37,7 +38,7 @@ impl Search {
         }
         let mut input = BufReader::with_capacity(BUFFER_BYTES, io::stdin());
         loop {
-            match next_queries(&mut input).map_err(Error::io("read stdin"))? {
+            match next_queries(&mut input)? {
                 queries if queries.is_empty() => return Ok(SUCCESS),
                 queries => self.answer(&mut client, queries, &mut warned).await?,
             }
@@ -85,9 +86,17 @@ impl Search {
 }
 
 /// The next line and those that came with it, so that a file takes few calls and a typed line is answered at once.
-fn next_queries(input: &mut BufReader<io::Stdin>) -> io::Result<Vec<String>> {
+fn next_queries(input: &mut BufReader<io::Stdin>) -> Result<Vec<String>> {
     let (mut queries, mut line) = (Vec::new(), Vec::new());
-    while (queries.is_empty() || input.buffer().contains(&b'\n')) && input.read_until(b'\n', &mut line)? > 0 {
+    let limit = MAX_QUERY_KIB << 10;
+    while queries.is_empty() || input.buffer().contains(&b'\n') {
+        match input.take(limit + 1).read_until(b'\n', &mut line).map_err(Error::io("read stdin"))? as u64 {
+            0 => break,
+            bytes if bytes > limit => {
+                return Err(Error::Usage(format!("a query is longer than the limit of {MAX_QUERY_KIB} KiB")));
+            }
+            _ => {}
+        }
         queries.push(String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim().to_owned());
         line.clear();
     }

@@ -3,7 +3,12 @@
 //! The type that is asked for says what a scalar means, so `"30"`, `off` and `${PORT}` all work, and a struct's list
 //! of fields says which keys are unknown. A new key therefore needs nothing but its field.
 
-use std::{borrow::Cow, cell::RefCell, fmt, str::FromStr};
+use std::{
+    borrow::Cow,
+    cell::{Cell, RefCell},
+    fmt,
+    str::FromStr,
+};
 
 use serde::de::{
     self, IntoDeserializer, Visitor,
@@ -17,12 +22,15 @@ use crate::{
     yaml::{self, Node, Value},
 };
 
+/// For all the values that hold variables.
+const MAX_EXPANDED_MIB: usize = 32;
+
 pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The value, and the names of the Hermes keys that were left unread.
 pub(crate) fn decode<T: de::DeserializeOwned>(root: &Node, lookup: Lookup<'_>) -> Result<(T, Vec<String>), LineError> {
-    let unused = RefCell::default();
-    let decoder = Decoder { node: root, path: String::new(), lookup, unused: &unused };
+    let (unused, expanded) = (RefCell::default(), Cell::new(0));
+    let decoder = Decoder { node: root, path: String::new(), lookup, unused: &unused, expanded: &expanded };
     match T::deserialize(decoder) {
         Ok(value) => Ok((value, unused.into_inner())),
         Err(Error::Placed(error)) => Err(error),
@@ -55,12 +63,13 @@ struct Decoder<'a> {
     path: String,
     lookup: Lookup<'a>,
     unused: &'a RefCell<Vec<String>>,
+    expanded: &'a Cell<usize>,
 }
 
 impl<'a> Decoder<'a> {
     fn child(&self, key: impl fmt::Display, node: &'a Node) -> Self {
         let path = if self.path.is_empty() { key.to_string() } else { format!("{}.{key}", self.path) };
-        Self { node, path, lookup: self.lookup, unused: self.unused }
+        Self { node, path, ..*self }
     }
 
     fn error(&self, message: impl fmt::Display) -> Error {
@@ -83,9 +92,20 @@ impl<'a> Decoder<'a> {
     fn text(&self, expected: &str) -> Result<Cow<'a, str>, Error> {
         match &self.node.value {
             Value::Null => Ok("".into()),
-            Value::Plain(text) | Value::Quoted(text) => expand(text, self.lookup).map_err(|error| self.error(error)),
+            Value::Plain(text) | Value::Quoted(text) => self.expand(text),
             _ => Err(self.mismatch(expected)),
         }
+    }
+
+    fn expand(&self, text: &'a str) -> Result<Cow<'a, str>, Error> {
+        let text = expand(text, self.lookup).map_err(|error| self.error(error))?;
+        if let Cow::Owned(text) = &text {
+            self.expanded.update(|bytes| bytes + text.len());
+        }
+        if self.expanded.get() > MAX_EXPANDED_MIB << 20 {
+            return Err(self.error(format!("the file's variables expand past the limit of {MAX_EXPANDED_MIB} MiB")));
+        }
+        Ok(text)
     }
 
     /// Quotes the value as it is written, so that a variable's content stays out of the message.

@@ -7,6 +7,9 @@ use std::ops::Range;
 
 use crate::LineError;
 
+/// Each is a secret, which all output is searched for in several spellings.
+const MAX_ENTRIES: usize = 10_000;
+
 pub(crate) const NAME_RULE: &str = "a name is letters, digits and `_`, and does not start with a digit";
 
 pub(crate) struct Entry {
@@ -31,7 +34,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Entry>, LineError> {
         let start = offset(rest);
         let fail = |message: &str| LineError::new(text[..start].matches('\n').count() + 1, message);
         let (line, next) = split_line(rest);
-        if is_blank(line) {
+        if is_blank(line) || only_exports(line) {
             rest = next;
             continue;
         }
@@ -41,10 +44,15 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Entry>, LineError> {
         if !is_name(name) {
             return Err(fail(NAME_RULE));
         }
+        if entries.len() == MAX_ENTRIES {
+            return Err(fail(&format!("past the limit of {MAX_ENTRIES} entries")));
+        }
         let after_equals = &rest[left.len() + 1..];
         let written = after_equals.trim_start_matches(BLANKS);
         let (written, (value, after)) = if written.starts_with(['"', '\'']) {
             (written, quoted(written).ok_or_else(|| fail(&format!("the quote after {name}= is never closed")))?)
+        } else if has_typographic_quotes(&bare(after_equals).0) {
+            return Err(fail(&format!("the quotes around {name}'s value are typographic; use \" or '")));
         } else {
             (after_equals, bare(after_equals))
         };
@@ -69,6 +77,18 @@ fn split_line(text: &str) -> (&str, &str) {
 
 fn is_blank(line: &str) -> bool {
     line.trim_start().chars().next().is_none_or(|first| first == '#')
+}
+
+/// `export A B`, as a shell script has it after `A=1`.
+fn only_exports(line: &str) -> bool {
+    let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+    words.next() == Some("export") && words.all(is_name)
+}
+
+/// What a word processor or a chat makes of quotes. They may be meant as quotes, or as part of a password.
+fn has_typographic_quotes(value: &str) -> bool {
+    let quotes = ['“', '”', '„', '‘', '’', '‚'];
+    value.strip_prefix(quotes).is_some_and(|rest| rest.ends_with(quotes))
 }
 
 /// A value without quotes ends with its line, or at a `#` that follows a blank.
@@ -140,6 +160,8 @@ pub(crate) fn replace(text: &str, name: &str, value: Option<&str>) -> Result<Str
             edited.push_str(newline);
         }
         edited.extend([name, "=", &value, newline]);
+        // One entry more may pass the limit, and the file would no longer load.
+        parse(&edited)?;
     }
     Ok(edited)
 }

@@ -27,7 +27,21 @@ pub fn read_text(path: &Path, max_mib: u64) -> Result<String, ConfigError> {
         let line = text.lines().take_while(|line| !line.contains(['\0', char::REPLACEMENT_CHARACTER])).count() + 1;
         return Err(LineError::new(line, "this is not UTF-8 text; save the file as UTF-8").in_file(path));
     }
-    Ok(text.into_owned())
+    // Files that were joined end to end each bring their own mark.
+    Ok(if text.contains('\u{feff}') { text.replace("\n\u{feff}", "\n") } else { text.into_owned() })
+}
+
+/// As [`read_text`], for a format of bytes, in which a comment in another encoding is no mistake.
+pub fn read_lossy(path: &Path, max_mib: u64) -> Result<String, ConfigError> {
+    Ok(encoding_rs::UTF_8.decode(&read_bytes(path, max_mib)?).0.into_owned())
+}
+
+/// Whether a file starts with a byte-order mark, which other programs may not know.
+pub fn has_mark(path: &Path) -> bool {
+    let mut start = [0; 3];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && encoding_rs::Encoding::for_bom(&start).is_some()
 }
 
 /// As [`read_text`], but a missing file is an empty one.

@@ -1,5 +1,9 @@
 //! What a Hermes user's file holds beyond Posel's schema. Sections are named by the type that they are read into.
 
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
 use crate::yaml::{Node, Value, boolean};
 
 /// Other spellings: the section, Posel's key, and the keys that stand for it when it is not given.
@@ -16,6 +20,15 @@ const SPELLINGS: &[(&str, &str, &[&str])] = &[
     ("TargetConfig", "backend", &["env_type"]),
 ];
 
+/// Keys that older files have at the top, and the section and key that each stands for when that is not given.
+const MOVED: &[(&str, &str, &str)] = &[
+    ("provider", "model", "provider"),
+    ("base_url", "model", "base_url"),
+    ("api_base", "model", "base_url"),
+    ("context_length", "model", "context_length"),
+    ("max_turns", "agent", "max_turns"),
+];
+
 /// Sections that may be one plain value, and the key that it stands for.
 const SHORTHANDS: &[(&str, &str)] =
     &[("ModelConfig", "default"), ("ToolSearchConfig", "enabled"), ("SecretConfig", "on")];
@@ -28,7 +41,7 @@ const UNUSED: &[(&str, &str)] = &[
          computer_use context context_file_max_chars credential_pool_strategies curator dashboard database \
          desktop discord display file_read_max_chars filter_silence_narration gateway goals \
          group_sessions_per_user honcho hooks hooks_auto_accept human_delay kanban known_builtin_toolsets \
-         known_plugin_toolsets logging lsp matrix mattermost max_concurrent_sessions max_live_sessions mcp \
+         known_plugin_toolsets logging lsp matrix mattermost max_live_sessions mcp \
          mcp_discovery_timeout moa model_aliases model_catalog monitoring multiplex_profiles network \
          onboarding openrouter paste_collapse_char_threshold paste_collapse_threshold \
          paste_collapse_threshold_fallback personalities platform_hints platforms plugins prefill_messages_file \
@@ -40,9 +53,9 @@ const UNUSED: &[(&str, &str)] = &[
     ),
     (
         "ModelConfig",
-        "auth_mode discover_models download_timeout entra fallback_chain key_cmd max_concurrency models no_progress_timeout \
-         ollama_num_ctx openai_runtime persist_switch_by_default rateLimitDelay rate_limit_delay reasoning_effort \
-         session_affinity_header ssl_ca_cert ssl_verify streaming supports_vision",
+        "aliases auth_mode discover_models download_timeout entra fallback_chain key_cmd max_concurrency models \
+         no_progress_timeout ollama_num_ctx openai_runtime persist_switch_by_default rateLimitDelay rate_limit_delay \
+         reasoning_effort session_affinity_header ssl_ca_cert ssl_verify streaming supports_vision",
     ),
     (
         "BrowserConfig",
@@ -130,6 +143,35 @@ pub(crate) const SECRET_SOURCES: [&str; 4] = ["bitwarden", "command", "onepasswo
 
 /// Back ends that Posel does not have.
 pub(crate) const OTHER_BACKENDS: [&str; 2] = ["daytona", "singularity"];
+
+/// Puts the keys of an older file where they are today.
+pub(crate) fn modernise(root: &mut Node) {
+    let Value::Map(top) = &mut root.value else { return };
+    let top = Arc::make_mut(top);
+    for (old, section, key) in MOVED {
+        if let Some(node) = top.shift_remove(*old) {
+            fill(top, section, key, node);
+        }
+    }
+    // Elsewhere, a model section's `name` is that of its provider.
+    if let Some(name) = top.get("model").and_then(|model| model.get("name")).cloned() {
+        fill(top, "model", "default", name);
+    }
+}
+
+/// Gives a key of a section its value, unless it has one.
+fn fill(top: &mut IndexMap<String, Node>, name: &str, key: &str, node: Node) {
+    let section = top.entry(name.to_owned()).or_insert(Node { line: node.line, value: Value::Null });
+    let mut entries = match (&section.value, shorthand_at(name)) {
+        _ if find(section, &[key]).is_some() => return,
+        _ if section.is_empty() => IndexMap::new(),
+        (Value::Map(entries), _) => IndexMap::clone(entries),
+        (_, Some(short)) => [(short.to_owned(), section.clone())].into(),
+        _ => return,
+    };
+    entries.insert(key.to_owned(), node);
+    section.value = Value::Map(entries.into());
+}
 
 /// Posel's key for another spelling of it.
 pub(crate) fn respell(section: &str, key: &str) -> Option<&'static str> {

@@ -61,7 +61,8 @@ pub(crate) struct Parsed {
 }
 
 pub(crate) fn parse(text: &str, lookup: Lookup<'_>, base: &Path) -> Result<Parsed, LineError> {
-    let root = Node::parse(text, Duplicates::Refuse)?;
+    let mut root = Node::parse(text, Duplicates::Refuse)?;
+    hermes::modernise(&mut root);
     let (mut config, unused) = decode(&root, lookup)?;
     Finisher { root: &root, base, lookup }.finish(&mut config)?;
     Ok(Parsed { config, unused, root })

@@ -10,6 +10,10 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag};
 use crate::LineError;
 
 const MAX_DEPTH: usize = 64;
+/// A value takes a hundred bytes of memory, and can be written in two.
+const MAX_VALUES: usize = 5_000_000;
+/// A key is copied into the path of everything below it, and into messages.
+const MAX_KEY_BYTES: usize = 4096;
 /// What aliases may add to a document, counting its text and `NODE_WEIGHT` for each value.
 const MAX_ALIASED_MIB: usize = 32;
 const NODE_WEIGHT: usize = 32;
@@ -42,13 +46,21 @@ pub enum Duplicates {
 
 impl Node {
     pub fn parse(text: &str, duplicates: Duplicates) -> Result<Self, LineError> {
-        let mut builder = Builder { duplicates, open: Vec::new(), anchors: HashMap::new(), aliased: 0, root: None };
+        Self::parse_at_most(text, duplicates, MAX_VALUES)
+    }
+
+    pub(crate) fn parse_at_most(text: &str, duplicates: Duplicates, most: usize) -> Result<Self, LineError> {
+        let mut builder =
+            Builder { duplicates, open: Vec::new(), anchors: HashMap::new(), aliased: 0, values: 0, root: None };
         for item in Parser::new_from_str(text) {
             let (event, span) = item.map_err(|error| {
                 let line = error.marker().line();
                 LineError::new(line, format!("not valid YAML: {}{}", error.info(), hint(text, line)))
             })?;
             builder.take(event, span.start.line())?;
+            if builder.values > most {
+                return Err(LineError::new(span.start.line(), format!("past the limit of {most} keys and values")));
+            }
         }
         Ok(builder.root.unwrap_or(Self { line: 1, value: Value::Null }))
     }
@@ -124,6 +136,10 @@ fn hint(text: &str, line: usize) -> &'static str {
         " (a no-break space stands for a space, here or above)"
     } else if line.trim_start_matches(' ').starts_with('\t') {
         " (indent with spaces, not tabs)"
+    } else if line.starts_with("```") {
+        " (remove the Markdown fence)"
+    } else if so_far().any(|line| line.trim_start().starts_with("//")) {
+        " (a comment starts with `#`, not `//`)"
     } else if line.contains("${") || line.contains("{{") || line.contains(['*', '@']) {
         " (a value that starts with `*` or `@`, or has braces, may need quotes)"
     } else {
@@ -151,6 +167,7 @@ struct Builder {
     open: Vec<Open>,
     anchors: HashMap<usize, Built>,
     aliased: usize,
+    values: usize,
     root: Option<Node>,
 }
 
@@ -177,6 +194,7 @@ impl Builder {
             Event::Alias { anchor_id, .. } => (self.alias(anchor_id, line)?, 0),
             _ => return Ok(()),
         };
+        self.values += 1;
         if anchor != 0 {
             self.anchors.insert(anchor, built.clone());
         }
@@ -216,6 +234,9 @@ impl Builder {
                     Value::List(maps) => merged.extend_from_slice(maps),
                     _ => merged.push(node),
                 },
+                Value::Plain(name) | Value::Quoted(name) if name.len() > MAX_KEY_BYTES => {
+                    return Err(key.error(format!("a key is longer than the limit of {MAX_KEY_BYTES} bytes")));
+                }
                 Value::Plain(name) | Value::Quoted(name) => {
                     let first = map.insert(name.to_string(), node);
                     if let Some(first) = first.filter(|_| self.duplicates == Duplicates::Refuse) {

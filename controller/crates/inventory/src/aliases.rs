@@ -7,7 +7,7 @@ use std::{
 
 use posel_config::{
     ConfigError, LineError, Watch,
-    file::{read_bytes, resolve_path},
+    file::{read_lossy, resolve_path},
 };
 
 use crate::{check_name, pattern::Pattern};
@@ -16,6 +16,8 @@ const MAX_MIB: u64 = 16;
 /// As in OpenSSH.
 const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 10_000;
+/// On one `Host` line, each of whose names is tried against them all.
+const MAX_EXCLUSIONS: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Aliases {
@@ -51,11 +53,9 @@ impl Aliases {
     fn read_file(&mut self, path: &Path, base: &Path, within: &[Vec<String>]) -> Result<(), ConfigError> {
         self.files += 1;
         self.watch.add(path);
-        // ssh reads bytes, so a comment in another encoding is no mistake.
-        let bytes = read_bytes(path, MAX_MIB)?;
-        let text = String::from_utf8_lossy(&bytes);
+        let text = read_lossy(path, MAX_MIB)?;
         let mut block = vec!["*".to_owned()];
-        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        for (index, line) in text.lines().enumerate() {
             let fail = |message: &str| LineError::new(index + 1, message).in_file(path);
             if line.trim_end().contains('\r') {
                 return Err(fail("lines end with a bare carriage return, which ssh does not read"));
@@ -68,6 +68,9 @@ impl Aliases {
                 "host" => {
                     block = words()?;
                     let excluded: Vec<_> = block.iter().filter_map(|word| word.strip_prefix('!')).collect();
+                    if excluded.len() > MAX_EXCLUSIONS {
+                        return Err(fail(&format!("past the limit of {MAX_EXCLUSIONS} patterns with `!`")));
+                    }
                     let applies = |name: &str| {
                         !excluded.iter().any(|pattern| Pattern::wildcards(pattern).matches(name))
                             && within.iter().all(|block| covers(block, name))

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use posel_config::{BackendKind, Config, ConfigError, TargetConfig, Watch};
 
 use crate::{
-    LOCAL, MAX_TARGETS, Origin, SelectError, Selector, TERMINAL, Target,
+    LOCAL, MAX_TARGETS, MAX_VALUES, Origin, SelectError, Selector, TERMINAL, Target,
     address::{self, AddressError},
     aliases::Aliases,
     ansible, check_name, natural_order, range,
@@ -179,13 +179,19 @@ impl Inventory {
 
 /// The entries of `targets`, with their ranges and pools written out.
 fn entries(config: &Config) -> Result<Vec<Target>, ConfigError> {
-    let mut targets = Vec::new();
+    let (mut targets, mut values) = (Vec::new(), 0);
     for (pattern, settings) in &config.targets {
         let invalid = |cause: &dyn ToString| {
             ConfigError::Invalid(format!("config.yaml: targets.{pattern}: {}", cause.to_string()))
         };
         let (count, settings) = (settings.count, Arc::new(TargetConfig { count: None, ..settings.clone() }));
-        for name in range::expand(pattern).map_err(|error| invalid(&error))? {
+        let names = range::expand(pattern).map_err(|error| invalid(&error))?;
+        let weight = Target::new(pattern, settings.clone(), Origin::Inventory).weight();
+        values += weight * names.len() * count.unwrap_or(1) as usize;
+        if values > MAX_VALUES {
+            return Err(invalid(&format!("past the limit of {MAX_VALUES} labels, counted over all targets")));
+        }
+        for name in names {
             check_name(&name).map_err(|error| invalid(&error))?;
             let entry = Target::new(&name, settings.clone(), Origin::Inventory);
             match count {

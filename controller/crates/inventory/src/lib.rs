@@ -22,3 +22,5 @@ pub use self::{
 
 /// The most targets in `targets`, in the Ansible inventories, and in one selector's ranges.
 const MAX_TARGETS: usize = 100_000;
+/// Targets times their variables, labels and groups, which is what an inventory costs in memory.
+const MAX_VALUES: usize = 5_000_000;

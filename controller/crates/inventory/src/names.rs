@@ -18,14 +18,20 @@ pub fn check_name(name: &str) -> Result<(), NameError> {
         "`all` selects every target"
     } else if name.starts_with(['-', '@', '!', '&']) {
         "it starts with `-`, `@`, `!` or `&`"
-    } else if name.contains(|c: char| c.is_whitespace() || c.is_control() || ",*?[]=".contains(c))
-        || name.contains("://")
-    {
+    } else if name.contains(is_invisible) {
+        "it holds an invisible character"
+    } else if name.contains(|c: char| c.is_whitespace() || ",*?[]=".contains(c)) || name.contains("://") {
         "it holds a space, `://` or one of , * ? [ ] ="
     } else {
         return Ok(());
     };
     Err(NameError(name.chars().take(60).collect(), reason))
+}
+
+/// Controls, and what a copy from a web page brings along: soft hyphens, zero-width spaces and marks of direction.
+fn is_invisible(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
 /// The order that people expect: `web2` before `web10`.

@@ -47,6 +47,13 @@ pub enum Origin {
 }
 
 impl Target {
+    /// Its labels and groups, a long one counting as several.
+    pub(crate) fn weight(&self) -> usize {
+        let labels = self.labels.iter().map(|(name, value)| name.len() + value.len());
+        let names = self.groups.iter().chain(&self.opaque_labels).map(String::len);
+        labels.chain(names).map(|bytes| 1 + bytes / 64).sum()
+    }
+
     pub fn new(name: impl Into<String>, settings: impl Into<Arc<TargetConfig>>, origin: Origin) -> Self {
         let settings = settings.into();
         Self {

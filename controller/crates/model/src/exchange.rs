@@ -209,3 +209,46 @@ fn weight(value: &Value) -> usize {
         _ => 1,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+    use serde_json::json;
+
+    use super::*;
+    use crate::wire::Api;
+
+    fn text_of(chunks: Vec<Bytes>) -> Option<String> {
+        let mut reader = Reader { wire: Api::Chat.wire(), draft: Draft::default(), held: 0, on: &mut |_| {} };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        runtime.block_on(reader.read(stream::iter(chunks).map(Ok).boxed())).ok()?;
+        Some(reader.draft.into_reply("m", "here").text)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+        #[test]
+        fn a_stream_is_read_the_same_wherever_it_is_cut(
+            pieces in vec("a[ž🙂\n\r :{]{0,4}a", 1..5),
+            newline in "\n|\r\n|\r",
+            start in "\u{feff}?(: alive\n\n)?",
+            field in "(id: 1\n)?data: ?",
+            cuts in vec(any::<Index>(), 0..40),
+        ) {
+            let deltas = pieces.iter().map(|piece| json!({"choices": [{"delta": {"content": piece}}]}));
+            let events = deltas.chain([json!({"choices": [{"delta": {}, "finish_reason": "stop"}]})]);
+            let events: String = events.map(|event| format!("{field}{event}\n\n")).collect();
+            let whole = Bytes::from(format!("{start}{events}data: [DONE]").replace('\n', &newline));
+            let mut cuts: Vec<_> = cuts.iter().map(|cut| cut.index(whole.len())).chain([0, whole.len()]).collect();
+            cuts.sort_unstable();
+            let chunks = cuts.windows(2).map(|ends| whole.slice(ends[0]..ends[1])).collect();
+            prop_assert_eq!(text_of(chunks), Some(pieces.concat()));
+        }
+    }
+}

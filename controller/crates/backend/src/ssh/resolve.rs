@@ -1,11 +1,13 @@
 //! Finds out what a destination means by asking `ssh -G`, the one complete reader of ssh_config.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use posel_config::file;
+use tempfile::NamedTempFile;
 use tokio::process::Command;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, timeout};
@@ -22,6 +24,7 @@ const RESOLVE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Long enough for the hosts behind one bastion to share its settings, and too short to hide an edit.
 const JUMP_SETTINGS_LIFE: Duration = Duration::from_secs(2);
 const MAX_JUMPS: usize = 8;
+const MAX_CONFIG_MIB: u64 = 16;
 
 /// What OpenSSH assumes, of the settings that Posel has no other default for.
 const DEFAULTS: [(&str, &str); 6] = [
@@ -83,7 +86,11 @@ impl Destination {
         self.check_names()?;
         let mut ssh = Command::new("ssh");
         ssh.args(["-G", "-T"]).stdin(Stdio::null()).kill_on_drop(true);
-        if let Some(config) = &self.config {
+        let _permit = PROCESSES.acquire().await;
+        let copy = self.config.as_deref().filter(|config| file::has_mark(config)).map(unmarked).transpose();
+        let copy =
+            copy.map_err(|error| ConnectError::Refused(format!("cannot copy the SSH configuration: {error}")))?;
+        if let Some(config) = copy.as_ref().map(NamedTempFile::path).or(self.config.as_deref()) {
             ssh.arg("-F").arg(config);
         }
         if let Some(user) = &self.user {
@@ -97,16 +104,21 @@ impl Destination {
         }
         ssh.args(["--", &self.name]);
 
-        let _permit = PROCESSES.acquire().await;
         match timeout(RESOLVE_TIMEOUT, ssh.output()).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(output) if output.status.success() => Ok(Options::parse(&String::from_utf8_lossy(&output.stdout))),
-            Ok(output) => Err(ConnectError::Refused(format!(
-                "ssh refuses its configuration: {}",
-                printable(&String::from_utf8_lossy(&output.stderr))
-            ))),
+            Ok(output) => Err(self.refusal(&output.stderr, copy)),
             Err(error) if error.kind() == ErrorKind::NotFound => self.options_without_ssh(),
             Err(error) => Err(ConnectError::Unavailable(format!("cannot run `ssh -G`: {error}"))),
         }
+    }
+
+    fn refusal(&self, stderr: &[u8], copy: Option<NamedTempFile>) -> ConnectError {
+        let mut said = String::from_utf8_lossy(stderr).into_owned();
+        if let Some((copy, original)) = copy.zip(self.config.as_ref()) {
+            said = said.replace(&*copy.path().to_string_lossy(), &original.to_string_lossy());
+        }
+        let hint = if said.contains(r"\357\273\277") { " (save that file without a byte-order mark)" } else { "" };
+        ConnectError::Refused(format!("ssh refuses its configuration: {}{hint}", printable(&said)))
     }
 
     fn options_without_ssh(&self) -> Result<Options, ConnectError> {
@@ -198,6 +210,13 @@ impl Resolver {
         *resolved = Some((Instant::now(), options.clone()));
         Ok(options)
     }
+}
+
+/// A copy in plain UTF-8, since `ssh` takes a byte-order mark for the start of a keyword.
+fn unmarked(config: &Path) -> io::Result<NamedTempFile> {
+    let mut copy = NamedTempFile::new()?;
+    copy.write_all(file::read_lossy(config, MAX_CONFIG_MIB).map_err(io::Error::other)?.as_bytes())?;
+    Ok(copy)
 }
 
 fn unsupported_routing(options: &Options) -> Option<&'static str> {

@@ -55,6 +55,8 @@ pub struct Config {
     /// As `ssh -F`.
     pub ssh_config: Option<PathBuf>,
     pub fleet: FleetConfig,
+    /// How many sessions a controller runs before it refuses a new one. Without it, or with 0, it is 10,000.
+    pub max_concurrent_sessions: Option<usize>,
     /// The allow list of toolsets. Without it, the default ones are on.
     pub toolsets: Option<Vec<String>>,
     pub platform_toolsets: PlatformToolsets,
@@ -81,6 +83,10 @@ impl Config {
     /// The allow list, or `None` for the default toolsets. As in Hermes, `platform_toolsets.cli` wins.
     pub fn allowed_toolsets(&self) -> Option<&[String]> {
         self.platform_toolsets.cli.as_deref().or(self.toolsets.as_deref())
+    }
+
+    pub fn max_sessions(&self) -> usize {
+        self.max_concurrent_sessions.filter(|most| *most > 0).unwrap_or(10_000)
     }
 
     /// The zone of new schedules, if it is not to be the controller's.

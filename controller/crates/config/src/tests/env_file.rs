@@ -65,3 +65,18 @@ fn any_value_reads_back_from_any_valid_file() {
         assert_eq!(named(&edited, "B"), named(&text, "B"), "{text:?} became {edited:?}");
     }
 }
+
+#[test]
+fn a_shell_script_and_joined_files_are_read_and_typographic_quotes_are_not_guessed_at() {
+    let variables = Files::new("", "A=1\nexport A B # both\n\u{feff}B='“2”'\n").load().variables;
+    assert_eq!(variables.secrets().collect::<Vec<_>>(), [("A", "1"), ("B", "“2”")]);
+    let error = Files::new("", "A=1\nB=“hunter2” # pasted").error();
+    assert!(error.contains(":2: the quotes around B's value") && !error.contains("hunter2"), "{error}");
+}
+
+#[test]
+fn a_full_file_takes_no_more() {
+    let full: String = (0..10_000).map(|number| format!("A{number}=1\n")).collect();
+    assert!(dotenv::replace(&full, "A0", Some("2")).is_ok());
+    assert!(dotenv::replace(&full, "B", Some("2")).unwrap_err().message.contains("limit"));
+}

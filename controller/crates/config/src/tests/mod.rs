@@ -1,5 +1,6 @@
 mod editing;
 mod env_file;
+mod expansion;
 mod reading;
 
 use std::fs;

@@ -3,6 +3,7 @@ use std::{fs, path::Path};
 use serde_json::json;
 
 use super::{Files, jumble};
+use crate::yaml::{Duplicates, Node};
 use crate::{ApprovalMode, BackendKind, Config, Switch, TargetConfig, Variables};
 
 fn config(text: &str) -> Config {
@@ -76,6 +77,8 @@ fn a_mistake_is_reported_with_its_line_and_cause() {
         ("mcp_servers:\n  a: {args: [x]}", ":2: mcp_servers.a: needs either"),
         ("fleet: {parallel: 0}", "at least 1"),
         ("agent: {}\n---\nfleet: {}", ":3: a second document"),
+        ("```yaml\nagent: {}\n```", ":1: not valid YAML: unexpected character: ``' (remove the Markdown fence)"),
+        ("max_turns: many", ":1: agent.max_turns: expected a whole number"),
         ("just text", "expected a map"),
     ] {
         let error = Files::new(text, "").error();
@@ -93,6 +96,20 @@ fn input_past_a_limit_is_refused() {
     for (text, expected) in [(bomb, "aliases expand"), (deep, "nested deeper"), ("#".repeat(9 << 20), "8 MiB")] {
         assert!(Files::new(text, "").error().contains(expected), "{expected}");
     }
+    let error = Node::parse_at_most("- a\n- b\n- c\n- d", Duplicates::Refuse, 2).unwrap_err();
+    assert_eq!((error.line, &*error.message), (3, "past the limit of 2 keys and values"));
+}
+
+#[test]
+fn the_keys_of_older_hermes_files_count_where_the_newer_are_missing() {
+    let clean = config("model: {default: m, provider: p, base_url: 'http://h'}\nagent: {max_turns: 7}");
+    for text in [
+        "model: m\nprovider: p\napi_base: http://h\nmax_turns: 7",
+        "model: {model: m, provider: p}\nprovider: old\nbase_url: http://h\nagent: {max_turns: 7}\nmax_turns: 8",
+    ] {
+        assert_eq!(config(text), clean, "{text:?}");
+    }
+    assert_eq!(config("model: {name: m}").model.default.as_deref(), Some("m"));
 }
 
 #[test]

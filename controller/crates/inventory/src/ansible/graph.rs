@@ -5,11 +5,8 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use posel_config::ConfigError;
 
-use super::{
-    MAX_VALUES,
-    variables::{Var, Vars},
-};
-use crate::{MAX_TARGETS, address::split_port, check_name, range};
+use super::variables::{Var, Vars};
+use crate::{MAX_TARGETS, MAX_VALUES, address::split_port, check_name, range};
 
 pub(super) type GroupId = usize;
 
@@ -60,7 +57,9 @@ impl Graph {
     pub fn add_hosts(&mut self, pattern: &str, group: GroupId, vars: &Vars) -> Result<(), String> {
         let invalid = |cause: &dyn ToString| format!("not a host: {}", cause.to_string());
         let (pattern, port) = split_port(pattern).map_err(|error| invalid(&error))?;
-        for name in range::expand(pattern).map_err(|error| invalid(&error))? {
+        let names = range::expand(pattern).map_err(|error| invalid(&error))?;
+        self.values += names.len() * (1 + vars.len());
+        for name in names {
             // Its message would quote the line, and a misplaced line may hold a password.
             if name.contains('=') {
                 return Err("expected a host, found a variable; a group's go under [GROUP:vars]".to_owned());
@@ -72,7 +71,6 @@ impl Graph {
             });
             host.groups.extend(Some(group).filter(|group| ![ALL, UNGROUPED].contains(group)));
             host.vars.overlay(vars);
-            self.values += 1 + vars.len();
             if self.hosts.len() > MAX_TARGETS || self.values > MAX_VALUES {
                 return Err(format!("past the limit of {MAX_TARGETS} hosts or {MAX_VALUES} variables"));
             }

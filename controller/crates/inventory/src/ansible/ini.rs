@@ -95,13 +95,35 @@ pub(crate) fn without_comment(value: &str) -> &str {
 }
 
 fn hosts(line: &str, group: GroupId, graph: &mut Graph) -> Result<(), String> {
-    let words = shlex::split(line).ok_or("a quote is never closed")?;
+    let words = split(line).ok_or("a quote is never closed")?;
     let mut words = words.iter().take_while(|word| !word.starts_with(';'));
     let Some(pattern) = words.next() else { return Ok(()) };
     let vars = words.map(|word| word.split_once('=').map(|(name, value)| (name, literal(value))));
     let vars: Vars =
         vars.collect::<Option<_>>().ok_or("expected name=value after the host; quote values with spaces")?;
     graph.add_hosts(pattern, group, &vars)
+}
+
+/// Splits a host's line as Python's `shlex` does for Ansible. Unlike in a shell, `#` starts a comment inside a word
+/// too, and `"\$"` keeps its backslash.
+fn split(line: &str) -> Option<Vec<String>> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut chars = line.chars();
+    while let Some(c) = chars.next() {
+        match (quote, c) {
+            (None, '#') => break,
+            (None, ' ' | '\t') => words.extend(word.take()),
+            (None, '"' | '\'') => (quote, word) = (Some(c), Some(word.unwrap_or_default())),
+            (Some(open), _) if c == open => quote = None,
+            (None, '\\') => word.get_or_insert_default().push(chars.next()?),
+            (Some('"'), '\\') if chars.as_str().starts_with(['"', '\\']) => {
+                word.get_or_insert_default().push(chars.next()?)
+            }
+            _ => word.get_or_insert_default().push(c),
+        }
+    }
+    words.extend(word);
+    quote.is_none().then_some(words)
 }
 
 /// Ansible reads a value as a Python literal if it is one, and else as text, with any comment in it.

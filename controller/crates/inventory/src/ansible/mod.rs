@@ -20,10 +20,7 @@ use self::{
     variables::Vars,
     vars_files::VarsDirectory,
 };
-use crate::{Origin, Target};
-
-/// Hosts times their variables and groups, which is what an inventory costs in memory.
-const MAX_VALUES: usize = 5_000_000;
+use crate::{MAX_VALUES, Origin, Target};
 
 pub(crate) struct Hosts {
     pub targets: Vec<Target>,
@@ -53,16 +50,17 @@ pub(crate) fn read(sources: &[String]) -> Result<Hosts, ConfigError> {
         let mut vars = from_groups.clone();
         let from_files = directories.iter().filter_map(|directory| directory.hosts.get(name));
         [&host.vars].into_iter().chain(from_files).for_each(|layer| vars.overlay(layer));
-        values += vars.len() + groups.len();
+        let (settings, refusal) = connection::settings(name, &vars, &roots);
+        let (labels, opaque_labels) = vars.labels();
+        let target = Target::new(name, settings, Origin::Inventory);
+        let target = Target { labels, opaque_labels, groups: groups.clone(), refusal, ..target };
+        values += target.weight().max(vars.len() + groups.len());
         if values > MAX_VALUES {
             return Err(ConfigError::Invalid(format!(
                 "the inventory is past the limit of {MAX_VALUES} variables and groups, counted over all hosts"
             )));
         }
-        let (settings, refusal) = connection::settings(name, &vars, &roots);
-        let (labels, opaque_labels) = vars.labels();
-        let target = Target::new(name, settings, Origin::Inventory);
-        targets.push(Target { labels, opaque_labels, groups: groups.clone(), refusal, ..target });
+        targets.push(target);
     }
     Ok(Hosts { targets, notices: reader.notices, watch: reader.watch })
 }

@@ -55,6 +55,7 @@ fn a_mistake_is_reported_with_its_line() {
         ("a\nb x='hunter2", ":2: a quote is never closed"),
         ("[web]\nansible_password=hunter2", ":2: expected a host"),
         ("a\n-oProxyCommand", "cannot be a target's name"),
+        ("a\n\u{feff}b\nc\u{200b}", ":3: \"c\\u{200b}\" cannot be a target's name: it holds an invisible character"),
         ("a:99999", "a port is"),
         ("a[0:999999999]", "limit"),
         ("all:\n  host:\n    a:", ":2: the group `all` takes"),

@@ -1,4 +1,5 @@
 mod ansible;
+mod properties;
 mod selecting;
 
 use std::{fs, sync::Arc};

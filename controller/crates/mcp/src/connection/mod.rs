@@ -31,6 +31,7 @@ use crate::{CallError, ConnectError, catalogue::Listing, http, process::Process,
 pub const MAX_MESSAGE_MIB: usize = 16;
 const MAX_LISTED: usize = 20_000;
 const MAX_PAGES: usize = 2000;
+const MAX_LISTED_MIB: usize = 64;
 /// For what a server answers without doing any work.
 const BRIEF: Duration = Duration::from_secs(2);
 
@@ -117,21 +118,24 @@ impl Connection {
     /// The items under `field` on every page of a list.
     pub async fn pages(&self, method: &str, field: &str, cancel: &CancellationToken) -> Result<Vec<Value>, CallError> {
         let deadline = tokio::time::Instant::now() + self.server.connect_timeout();
-        let (mut items, mut parameters) = (Vec::new(), json!({}));
+        let (mut items, mut bytes, mut parameters) = (Vec::new(), 0, json!({}));
         for _ in 0..MAX_PAGES {
             let patience = deadline.saturating_duration_since(tokio::time::Instant::now());
             let mut page = self.request(method, parameters, patience, cancel).await?;
+            bytes += page.to_string().len();
             let Some(Value::Array(listed)) = page.get_mut(field) else {
                 return Err(CallError::Unknown(format!("its answer has no `{field}`")));
             };
             items.append(listed);
             match page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()) {
-                _ if items.len() > MAX_LISTED => break,
+                _ if items.len() > MAX_LISTED || bytes > MAX_LISTED_MIB << 20 => break,
                 Some(cursor) => parameters = json!({ "cursor": cursor }),
                 None => return Ok(items),
             }
         }
-        Err(CallError::Unknown(format!("its list passes the limit of {MAX_LISTED} items or {MAX_PAGES} pages")))
+        Err(CallError::Unknown(format!(
+            "its list passes the limit of {MAX_LISTED} items, {MAX_PAGES} pages or {MAX_LISTED_MIB} MiB"
+        )))
     }
 
     /// Sends a request once. Its result stays JSON, so that one odd item in it does not spoil the rest.
