@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use posel_tests::{Launch, Rig};
+use posel_tests::{Launch, Rig, python_tool};
 use serde_json::{Value, json};
 
 fn rig_with(config: &str) -> Rig {
@@ -41,6 +41,25 @@ fn a_hermes_file_loads_with_one_notice() {
     );
     let output = rig.posel(["exec", "--", "echo ran"]).ok().prints("ran").says("terminal.persistent_shell");
     assert_eq!(output.stderr.matches("display").count(), 1, "{}", output.stderr);
+}
+
+#[test]
+fn the_files_that_hermes_writes_load() {
+    let rig = Rig::new();
+    let hermes = python_tool(&["--no-deps", "--no-compile", "hermes-agent==0.19.0", "pyyaml==6.0.3"]);
+    let save = "import copy, sys\n\
+        from hermes_cli import config\n\
+        settings = copy.deepcopy(config.DEFAULT_CONFIG) | {'model': {'default': 'příliš', 'provider': 'openrouter'}}\n\
+        settings['terminal']['timeout'] = 77\n\
+        config.save_config(settings, strip_defaults=False)\n\
+        config.save_env_value('DB_PASSWORD', sys.argv[1])";
+    let password = "pa$s #\"wo\\rd'";
+    rig.program(hermes.join("python")).args(["-c", save, password]).env("HERMES_HOME", rig.profile()).run().ok();
+    assert!(rig.read(rig.profile().join("config.yaml")).lines().count() > 500);
+
+    let output = rig.posel(["exec", "--", "printf %s \"$DB_PASSWORD\" > got"]).ok().says("Hermes keys");
+    assert_eq!((output.stderr.lines().count(), rig.read("got")), (1, password.to_owned()));
+    assert_eq!(json!([shown(&rig, "model.default")[0], shown(&rig, "terminal.timeout")[0]]), json!(["příliš", 77]));
 }
 
 #[test]

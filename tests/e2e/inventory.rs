@@ -44,6 +44,24 @@ fn ssh_aliases_need_no_entry() {
 }
 
 #[test]
+fn an_ssh_configuration_is_read_as_windows_saves_it() {
+    let rig = Rig::new();
+    rig.config(json!({"ssh_config": "my ssh"}));
+    let text = "\u{feff}Host web # it's new\r\n\r\n\tHostName = \"inner\"\r\n\tProxyCommand touch %h\r\n";
+    for bytes in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()] {
+        rig.write(rig.profile().join("my ssh"), bytes);
+        rig.posel(["exec", "--on", "web", "--", "true"]).exits(255);
+        std::fs::remove_file(rig.work().join("inner")).unwrap();
+    }
+    rig.write(rig.profile().join("my ssh"), format!("{text}Prot 22\r\n"));
+    rig.posel(["exec", "--on", "web", "--", "true"]).exits(255).says("my ssh: line 5");
+
+    let included = rig.write("included", text);
+    rig.write(rig.profile().join("my ssh"), format!("Include {}\n", included.display()));
+    rig.posel(["exec", "--on", "web", "--", "true"]).exits(255).says("included: line 1").says("byte-order mark");
+}
+
+#[test]
 fn a_host_that_cannot_be_honoured_is_not_reached_some_other_way() {
     let rig = Rig::new();
     rig.write("hosts", "good ansible_connection=local\nbad ansible_connection=\"{{ how | default('local') }}\"\n");
@@ -77,6 +95,11 @@ const SITE: &[(&str, &str)] = &[
         "site/20-more.yml",
         "all:\n  children:\n    cache:\n      hosts:\n        cache[1:2]: &c {size: 2, enabled: yes}\n        db1: {<<: *c, size: 3}\n\
          \x20     vars: {v: cache, word: 'no', list: [1]}\n    prod: {children: {cache: }}\n",
+    ),
+    (
+        "site/30 odd lines",
+        "[výroba]\r\n\r\n; note\r\nžluť město=Plzeň cut=a#b lost=1\r\nbare#note\r\n\
+         \tquoting a=\"\\$x\\\"\" b='#'c\\ d e=\"\" f=C:\\x g=yes # it's\r\n",
     ),
     ("site/README.md", "not an inventory"),
     ("site/group_vars/all.yml", "w: all-file\n"),
@@ -124,7 +147,7 @@ fn an_inventory_means_what_it_means_to_ansible() {
     }
     let list = rig.program("ansible-inventory").args(["-i", "site", "--list"]).run().ok();
     let expected = ansibles_view(&list.json());
-    assert_eq!(expected.0.len(), 16);
+    assert_eq!(expected.0.len(), 19);
     assert_eq!(posels_view(&rig, "site"), expected);
     rig.write("list.json", &list.stdout);
     assert_eq!(posels_view(&rig, "list.json"), expected);

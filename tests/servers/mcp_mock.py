@@ -67,6 +67,8 @@ def answer(message, headers):
             offers = {"tools": {"listChanged": True}} | ({"resources": {}} if setting("resource") else {})
             identity = {"name": "mock", "version": "1.2"}
             result = {"protocolVersion": "2025-06-18", "capabilities": offers, "serverInfo": identity}
+        case "tools/list" if setting("endless"):
+            result = {"tools": [{"name": "t", "description": "x" * 8_500_000}], "nextCursor": "more"}
         case "tools/list":
             tools, start = json.loads(setting("tools.json")), int(parameters.get("cursor", 0))
             more = {"nextCursor": str(start + PAGE)} if start + PAGE < len(tools) else {}
