@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use posel_tests::{Request, Rig, SshLab, Step, json};
+use posel_tests::{Request, Rig, SshLab, Step, eventually, json};
 
 use crate::{
     goals,
@@ -127,12 +127,13 @@ pub fn start() {
     let run =
         |runs, command: &dyn Fn() -> Command| Times::of(runs, || time(command(), |answer| answer.contains("done")));
     let posel = run(50, &|| rig.command(["run", "go"])).print("posel: a run with no tool call");
-    run(15, &|| peers::codex(&rig)).print_against("Codex", &posel, 2.5);
-    run(3, &|| peers::hermes(&rig)).print_beside("Hermes", &posel);
     Times::of(50, || time(rig.command(["exec", "--", "echo hi"]), |out| out == "hi\n"))
         .print("posel: `exec -- echo hi`");
+    run(15, &|| peers::codex(&rig)).print_against("Codex", &posel, 2.5);
+    run(3, &|| peers::hermes(&rig)).print_beside("Hermes", &posel);
 
-    // Read while the agent waits for its reply. Posel's figure includes the worker that `exec` left.
+    // Read while the agent waits for its reply. Posel's figure includes the worker that `exec` left, once idle.
+    eventually("the worker to rest", || rig.processes_with(" supervise").is_empty());
     let agents =
         [("posel", rig.command(["run", "go"])), ("Codex", peers::codex(&rig)), ("Hermes", peers::hermes(&rig))];
     let [posel, codex, hermes] = agents.map(|(name, command)| {

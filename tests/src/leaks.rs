@@ -27,7 +27,7 @@ impl Rig {
             let quoted = serde_json::to_string(&value).unwrap();
             for spelling in [&value, &quoted[1..quoted.len() - 1]] {
                 assert!(
-                    !requests.iter().any(|request| request.text().contains(spelling)),
+                    !requests.iter().any(|request| memchr::memmem::find(&request.bytes, spelling.as_bytes()).is_some()),
                     "the secret {name} is in a model's request"
                 );
                 let mut files =
