@@ -170,6 +170,8 @@ fn endpoint() -> Endpoint {
     Endpoint::from_static("http://posel")
         .initial_stream_window_size(WINDOW_BYTES / 4)
         .initial_connection_window_size(WINDOW_BYTES)
+        // The default frame would take sixteen writes for each chunk of output.
+        .max_frame_size(256 << 10)
 }
 
 fn client_over<S>(service: S) -> Client

@@ -1,4 +1,4 @@
-"""Starts a Salt master and MINIONS minions in DIRECTORY, runs `uname` on them RUNS times, and prints each run's seconds.
+"""Starts a Salt master and MINIONS minions in DIRECTORY, runs `uname` RUNS times, and prints each run's seconds.
 
 The caller ends the master and the minions.
 """
