@@ -157,3 +157,50 @@ fn system_zone() -> Result<String, RequestError> {
     let why = "this machine's time zone has no name: give the job one, or set `timezone`";
     name.map(str::to_owned).ok_or_else(|| RequestError::Configuration(why.to_owned()))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    const ZONE: &str = "Europe/Prague|America/Santiago|Australia/Lord_Howe|UTC";
+    const YEAR_2027: std::ops::Range<i64> = 1_798_761_600_000..1_830_297_600_000;
+    const CRON: &str = r"(\*|[1-5]?[0-9]|\*/[1-9]) (\*|[0-3]|23|[0-2]-[3-9]) (\*|[1-9]|1,15) (\*|[1-9]) (\*|[0-7]|1-5)";
+    const ANYTHING: &str = r"(every |in |@)?([0-9]{1,2}|9{4,19}|[*/,:#LWsmhdwTZž -]|\* \* |2031-05-01|daily){0,8}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+        cases: 300,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+        #[test]
+        fn a_cron_expression_s_slots_go_forward_and_skip_none(text in CRON, zone in ZONE, now in YEAR_2027) {
+            let slots = Schedule::parse(&text, Some(&zone), now).unwrap().slots().unwrap();
+            let first = slots.after(now).unwrap();
+            let second = slots.after(first).unwrap();
+            prop_assert!(now < first && first < second && first % 60_000 == 0);
+            prop_assert_eq!(slots.latest(second - 1), Some(first));
+        }
+
+        #[test]
+        fn an_interval_is_the_sum_of_its_parts(hours in 0..99_i64, seconds in 1..999_i64, now in YEAR_2027) {
+            let (start, period) = (whole_second(now + 999), (hours * 3600 + seconds) * 1000);
+            let slots = |text: String| Schedule::parse(&text, Some("UTC"), now).unwrap().slots().unwrap();
+            let every = slots(format!("Every  {hours}h {seconds}s"));
+            prop_assert_eq!(every.after(start + period), Some(start + 2 * period));
+            prop_assert_eq!(slots(format!("in {hours} hours {seconds} seconds")).after(now), Some(start + period));
+        }
+
+        #[test]
+        fn any_text_is_refused_or_has_a_slot_ahead(text in ANYTHING, zone in ZONE, now in YEAR_2027) {
+            if let Ok(schedule) = Schedule::parse(&text, Some(&zone), now) {
+                let next = schedule.slots().unwrap().after(now).unwrap();
+                prop_assert!(next > now && next % 1000 == 0 && !schedule.show(next).is_empty());
+            }
+        }
+    }
+}
