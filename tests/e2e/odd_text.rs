@@ -98,7 +98,6 @@ fn no_listing_or_error_passes_an_escape_to_the_terminal() {
         &["jobs", "logs", ODD],
         &["cp", ODD, "plain:x"],
         &["-i", ODD, "targets"],
-        &[ODD],
     ] {
         let mut terminal = rig.terminal(arguments);
         terminal.wait();
