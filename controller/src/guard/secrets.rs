@@ -8,6 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use posel_backend::VENDOR_KEY_VARIABLES;
 use posel_config::{BackendKind, Loaded, Profile, is_credential};
 use posel_guard::Masker;
 use posel_inventory::Target;
@@ -33,28 +34,38 @@ fn reserved(loaded: &Loaded) -> Vec<String> {
         .iter()
         .chain(&OWN_VARIABLES)
         .chain(&posel_telemetry::HEADER_VARIABLES)
-        .chain(&posel_backend::VENDOR_KEY_VARIABLES)
         .chain(&posel_web::KEY_VARIABLES)
         .chain(&[posel_media::VOICE_KEY])
         .map(|name| (*name).to_owned());
     fixed.chain(loaded.model_key_variables()).collect()
 }
 
+fn uses(loaded: &Loaded, backend: BackendKind) -> bool {
+    loaded.config.targets.values().chain([&loaded.config.terminal]).any(|target| target.backend == backend)
+}
+
+/// The tokens with which this profile makes sandboxes. Only the configuration can send them to another machine.
+fn sandbox_keys(loaded: &Loaded) -> impl Iterator<Item = &'static str> {
+    VENDOR_KEY_VARIABLES.into_iter().filter(|(_, backend)| uses(loaded, *backend)).map(|(name, _)| name)
+}
+
 /// The variables that no command inherits.
 pub fn withheld_variables(loaded: &Loaded) -> Vec<String> {
     let secrets = loaded.variables.secrets().map(|(name, _)| name.to_owned());
+    let secrets = secrets.chain(sandbox_keys(loaded).map(str::to_owned));
     reserved(loaded).into_iter().chain(secrets).chain(loaded.config.secrets.keys().cloned()).collect()
 }
 
 pub fn masker(profile: &Profile, loaded: &Loaded) -> Masker {
     let Loaded { config, variables, .. } = loaded;
     let targets = config.targets.values().chain([&config.terminal]);
-    let uses = |backend| targets.clone().any(|target| target.backend == backend);
+    let uses = |backend| uses(loaded, backend);
     let vendors = uses(BackendKind::Modal).then(|| posel_backend::modal_secrets(variables)).into_iter().flatten();
     let vendors =
         vendors.chain(uses(BackendKind::VercelSandbox).then(|| posel_backend::vercel_secret(variables)).flatten());
     let passed = targets.flat_map(|target| target.env_passthrough.iter().chain(&target.docker_forward_env));
     let names = withheld_variables(loaded).into_iter().chain(passed.filter(|name| is_credential(name)).cloned());
+    let names = names.chain(VENDOR_KEY_VARIABLES.map(|(name, _)| name.to_owned()));
     let in_force = names.filter_map(|name| variables.get(&name).map(|value| (name, value)));
     // A value in the file stays secret while the environment overrides it.
     let written = variables.secrets().map(|(name, value)| (name.to_owned(), value.to_owned()));
@@ -104,15 +115,18 @@ pub fn secrets_for(session: &Session, target: &Target, work: &Kind) -> BTreeMap<
         };
         in_scope && !reserved(loaded).iter().any(|reserved| reserved == name)
     };
-    let mentioned = session.masker().mentioned(command).into_iter().filter(|name| is_secret(loaded, name));
+    let stays_here = |name: &str| settings.backend == BackendKind::Local && sandbox_keys(loaded).any(|key| key == name);
+    let mentioned = session.masker().mentioned(command).into_iter();
+    let mentioned = mentioned.filter(|name| is_secret(loaded, name) || stays_here(name));
     let names = mentioned.chain(listed.iter().copied()).filter(may_have);
     names.filter_map(|name| Some((name.to_owned(), loaded.variables.get(name)?))).collect()
 }
 
 /// The secrets that a command gets by mentioning them: those that `secrets` names, and the entries of `.env` that are
-/// not an MCP server's.
+/// not an MCP server's or a sandbox's.
 fn usable(loaded: &Loaded) -> impl Iterator<Item = &str> {
     let stored = loaded.variables.secrets().map(|(name, _)| name).filter(|name| !name.starts_with(MCP_PREFIX));
+    let stored = stored.filter(|name| sandbox_keys(loaded).all(|key| key != *name));
     stored.chain(loaded.config.secrets.keys().map(String::as_str))
 }
 

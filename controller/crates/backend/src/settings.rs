@@ -1,12 +1,16 @@
 use std::path::PathBuf;
 
-use posel_config::{Profile, Variables};
+use posel_config::{BackendKind, Profile, Variables};
 
 use crate::ConnectError;
 
-/// The variables that hold cloud vendors' credentials. No command may get them.
-pub const VENDOR_KEY_VARIABLES: [&str; 4] =
-    ["MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET", "VERCEL_OIDC_TOKEN", "VERCEL_TOKEN"];
+/// The variables that hold cloud vendors' credentials, each with the back end that reads it.
+pub const VENDOR_KEY_VARIABLES: [(&str, BackendKind); 4] = [
+    ("MODAL_TOKEN_ID", BackendKind::Modal),
+    ("MODAL_TOKEN_SECRET", BackendKind::Modal),
+    ("VERCEL_OIDC_TOKEN", BackendKind::VercelSandbox),
+    ("VERCEL_TOKEN", BackendKind::VercelSandbox),
+];
 
 /// What the back ends need to know about the controller that they serve.
 #[derive(Debug, Clone, Default)]
