@@ -128,6 +128,18 @@ fn waits_and_repeats_are_ridden_out_and_the_rest_is_explained() {
 }
 
 #[test]
+fn a_reconnect_does_not_move_the_hard_limit_and_its_passing_is_told() {
+    let Some((rig, account)) = rig() else { return };
+    rig.config(json!({"terminal": {"max_lifetime_seconds": 20}}));
+    let run = rig.spawn(["exec", "--", "echo began; sleep 600"]);
+    run.wait_for("began");
+    account.cut_streams();
+    let output = run.wait().exits(255).says("it reached max_lifetime_seconds").says("are lost");
+    assert!(output.elapsed.as_secs() >= 20, "it ended early");
+    assert_eq!((account.created(), account.live()), (1, 0));
+}
+
+#[test]
 fn a_sandbox_that_never_got_its_worker_is_resumed_or_ends() {
     let Some((rig, account)) = rig() else { return };
     rig.config(json!({"targets": {"a": account.target(), "b": account.target()}}));

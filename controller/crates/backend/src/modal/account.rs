@@ -48,10 +48,13 @@ impl Account {
         Q: Message + Clone + 'static,
         A: Message + Default + 'static,
     {
-        let (key, mut retry) = (rpc::unique_id(), Retry::new());
+        let (id, mut retry) = (rpc::unique_id(), Retry::new());
+        let key = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
+        let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64().to_string();
         loop {
             let attempt = retry.attempt.to_string();
-            let headers = [&[("x-idempotency-key", &*key), ("x-retry-attempt", &*attempt)][..], extra].concat();
+            let own = [("x-idempotency-key", &*key), ("x-retry-attempt", &*attempt), ("x-modal-timestamp", &*began)];
+            let headers = [&own[..], extra].concat();
             match rpc::answer(self.open(method, request.clone(), &headers)).await {
                 Ok(answer) => return Ok(answer),
                 Err(status) => retry.after(status).await?,

@@ -116,7 +116,9 @@ impl Api {
         }
         let (mut all, mut cursor) = (Vec::new(), None);
         loop {
-            let query = [("project", &*self.0.account.project), ("tags", tag), ("limit", PAGE_SIZE)];
+            // Only some orders can be filtered by a tag.
+            let query =
+                [("project", &*self.0.account.project), ("tags", tag), ("sortBy", "createdAt"), ("limit", PAGE_SIZE)];
             let request = self.0.request(Method::GET, &["v2", "sandboxes"]).query(&query).query(&[("cursor", &cursor)]);
             let page: Page = self.0.send("list the sandboxes", Repeat::Freely, request).await?.json()?;
             all.extend(page.sandboxes);

@@ -19,6 +19,7 @@ pub(super) fn of(target: &TargetConfig) -> Value {
         "networkPolicy": match target.network_policy() {
             NetworkPolicy::Open => json!({"mode": "allow-all"}),
             NetworkPolicy::Blocked => json!({"mode": "deny-all"}),
+            NetworkPolicy::Only { domains, cidrs } if cidrs.is_empty() => json!({"allow": domains}),
             NetworkPolicy::Only { domains, cidrs } => json!({"allow": domains, "subnets": {"allow": cidrs}}),
         },
     });
