@@ -82,6 +82,16 @@ fn an_idle_container_ends_under_a_running_controller() {
 }
 
 #[test]
+fn a_container_outlasts_a_slow_model() {
+    let Some(rig) = rig_with(json!({"lifetime_seconds": 2})) else { return };
+    let slow = Step::run("ls /made").after(std::time::Duration::from_secs(5));
+    let model = rig.script([Step::run("touch /made"), slow, Step::say("done")]);
+    rig.posel(["run", "--yes", "--on", "box", "go"]).ok();
+    assert_eq!(model.last().last_result()["exit_code"], 0);
+    eventually("the container to go", || containers(&rig).is_empty());
+}
+
+#[test]
 fn a_container_removed_from_outside_is_replaced_and_the_loss_is_told() {
     let Some(rig) = rig_with(json!({})) else { return };
     let container = {

@@ -10,6 +10,7 @@ mod dial;
 mod dispatch;
 mod execution;
 pub mod fold;
+mod hold;
 mod look;
 mod order;
 mod relay;
@@ -24,6 +25,7 @@ pub use self::{
     dial::{Unattended, allow_connections, dial, is_disposable, keep_ad_hoc, release_ad_hoc},
     dispatch::{answer, directory},
     execution::{Execution, Lost},
+    hold::{Holds, hold_machines},
     look::look,
     order::{Delivery, Order},
     reminder::acknowledge_again,

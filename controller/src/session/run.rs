@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
+
 use super::Session;
 use crate::{
     agent::{self, Agent},
@@ -69,11 +71,12 @@ impl Session {
                 (Kind::Agent, Some(agent)) => self.in_time(agent.run(self)).await,
                 (Kind::Agent, None) => agent::wind_down(self).await,
                 (Kind::Hosted, _) => self.host().await,
-                _ => self.carry_out_request().await,
+                _ => self.carry_out_request().boxed().await,
             }
         };
         let ending = tokio::select! {
             biased;
+            never = fleet::hold_machines(self) => match never {},
             ending = work => ending?,
             never = self.withdraw_inherited_in_time() => match never {},
         };

@@ -1,4 +1,4 @@
-//! What a session shares with its sub-agents: the operator, the allowances, the queue and the token budget.
+//! What a session shares with its sub-agents: the operator, allowances, queue, token budget and machines.
 
 use std::{
     collections::HashMap,
@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 
 use super::Session;
 use crate::{
+    fleet::Holds,
     guard::Siblings,
     journal::{Ending, JournalError, Status},
 };
@@ -33,6 +34,7 @@ pub struct Tree {
     running: Mutex<HashMap<String, Weak<Session>>>,
     /// The root's, by depth. Whoever holds a slot waits only for deeper ones, so a tree cannot deadlock.
     slots: Mutex<HashMap<usize, Arc<Semaphore>>>,
+    holds: Holds,
 }
 
 impl Tree {
@@ -45,6 +47,10 @@ impl Session {
     /// The session that the operator started, which may be this one.
     pub fn root(&self) -> &Self {
         self.tree.parent.as_ref().map_or(self, |parent| parent.session.root())
+    }
+
+    pub fn holds(&self) -> &Holds {
+        &self.root().tree.holds
     }
 
     pub fn siblings(&self) -> Option<&Siblings> {

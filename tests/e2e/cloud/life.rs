@@ -1,13 +1,18 @@
 //! When sandboxes are made, when they end, and what reaches them.
 
+use std::time::Duration;
+
 use posel_tests::cloud::{Cloud, Fault};
-use posel_tests::{Rig, Step, Value, assert_contains, cloud_tests, eventually, json};
+use posel_tests::{Rig, Signal, Step, Value, assert_contains, cloud_tests, eventually, json};
 
 use super::{nothing_is_left, shorten_lifetime};
 
 cloud_tests!(
     a_sandbox_exists_from_its_first_use_until_it_is_idle,
     a_job_keeps_its_sandbox,
+    a_run_keeps_its_sub_agents_sandbox_while_it_thinks,
+    a_frozen_run_keeps_no_sandbox,
+    a_detached_run_keeps_its_sandbox_for_an_approval_but_not_for_ever,
     racers_and_a_lost_answer_make_one_sandbox,
     a_pool_serves_selectors_and_sub_agents,
     a_sessions_own_sandbox_goes_with_it,
@@ -45,10 +50,59 @@ fn a_job_keeps_its_sandbox(rig: &Rig, cloud: &dyn Cloud) {
     shorten_lifetime(rig);
     // No controller runs for longer than the lifetime. The job tells of its end without one.
     rig.posel(["exec", "--background", "--", "sleep 11; echo outlasted > note"]).ok();
-    std::thread::sleep(std::time::Duration::from_secs(12));
+    std::thread::sleep(Duration::from_secs(12));
     rig.posel(["exec", "--", "for n in $(seq 300); do cat note && break; sleep 0.1; done"]).ok().prints("outlasted");
     assert_eq!(cloud.created(), 1);
     nothing_is_left(cloud);
+}
+
+fn a_run_keeps_its_sub_agents_sandbox_while_it_thinks(rig: &Rig, cloud: &dyn Cloud) {
+    shorten_lifetime(rig);
+    rig.model().respond(|request| match (request.system().contains("only target is"), request.turn()) {
+        (false, 0) => Step::call("delegate_task", json!({"goal": "write", "for_each": "terminal"})),
+        (true, 0) => Step::run("echo kept > note"),
+        (true, _) => Step::say("written"),
+        (false, _) => Step::say("done").after(Duration::from_secs(12)),
+    });
+    rig.posel(["run", "--yes", "go"]).ok();
+    // The idle time counts from the run's end, not from its last command.
+    std::thread::sleep(Duration::from_secs(2));
+    assert_eq!(rig.sh("cat note"), "kept\n");
+    nothing_is_left(cloud);
+}
+
+fn a_frozen_run_keeps_no_sandbox(rig: &Rig, cloud: &dyn Cloud) {
+    shorten_lifetime(rig);
+    rig.script([Step::run("echo made$((6 * 7))"), Step::say("never").stall()]);
+    let mut run = rig.spawn(["run", "--json", "--yes", "go"]);
+    run.wait_for("made42");
+    run.signal(Signal::STOP);
+    nothing_is_left(cloud);
+    run.kill();
+}
+
+fn a_detached_run_keeps_its_sandbox_for_an_approval_but_not_for_ever(rig: &Rig, cloud: &dyn Cloud) {
+    rig.config(json!({"terminal": {"lifetime_seconds": 3}}));
+    rig.config(json!({"approvals": {"rules": [
+        {"action": "allow", "command": "touch *"},
+        {"action": "ask", "command": "ls *"},
+    ]}}));
+    let _server = rig.serve();
+    let model = rig.script([Step::run("touch note"), Step::run("ls note"), Step::run("ls ."), Step::say("done")]);
+    let session = rig.posel(["run", "--detach", "go"]).ok().stdout.trim().to_owned();
+    let asked = |command: &str| {
+        eventually("an approval", || rig.posel(["approvals", "list", "--json"]).ok().json()[0]["detail"] == command);
+    };
+    asked("ls note");
+    std::thread::sleep(Duration::from_secs(6));
+    rig.posel(["approvals", "approve", &session]).ok();
+    asked("ls .");
+    nothing_is_left(cloud);
+    rig.posel(["approvals", "approve", &session]).ok();
+    rig.posel(["sessions", "attach", &session]).ok();
+    let results = model.last().results();
+    assert_eq!(results[1]["exit_code"], 0, "{results:?}");
+    assert_contains(&results[2], "are lost");
 }
 
 fn racers_and_a_lost_answer_make_one_sandbox(rig: &Rig, cloud: &dyn Cloud) {
@@ -120,9 +174,24 @@ fn only_listed_secrets_reach_a_sandbox(rig: &Rig, cloud: &dyn Cloud) {
     let (variable, secret) = cloud.credential();
     let stored = format!("LISTED=listed-value-1\nUNLISTED=unlisted-value-2\n{variable}={secret}\n");
     rig.write(rig.profile().join(".env"), stored);
-    rig.env(variable, "").config(json!({"terminal": {"env_passthrough": ["LISTED", variable]}}));
+    rig.env(variable, "").config(json!({"terminal": {"env_passthrough": ["LISTED"]}}));
     let lengths = format!(": $UNLISTED ${variable}; echo ${{#LISTED}} ${{#UNLISTED}} ${{#{variable}}}");
     assert_contains(&rig.agent([Step::run(&lengths)])[0], "14 0 0");
-    rig.env(variable, &secret).posel(["exec", "--on", "local", "--", &lengths]).ok().prints("16 0\n");
-    assert_eq!(rig.sh("cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline").matches(&format!("***{variable}")).count(), 0);
+    let (on_local, unnamed) =
+        (|command| rig.posel(["exec", "--on", "local", "--", command]), format!("printenv {variable}"));
+    rig.env(variable, &secret);
+    on_local(&lengths).ok().prints(&format!("16 {}\n", secret.len()));
+    on_local(&unnamed).exits(1);
+    let seen = rig.sh("cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline");
+    assert!(!seen.contains(&secret) && !seen.contains(&format!("***{variable}")));
+
+    rig.config(json!({"terminal": {"env_passthrough": [variable]}}));
+    assert_eq!(rig.sh(&lengths), format!("0 0 {}\n", secret.len()));
+}
+
+#[test]
+fn without_sandboxes_a_vendors_token_is_a_variable_like_another_but_masked() {
+    let rig = Rig::new();
+    rig.env("VERCEL_TOKEN", "for-deploying");
+    assert_contains(&rig.agent([Step::run("printenv VERCEL_TOKEN")])[0], "***VERCEL_TOKEN***");
 }

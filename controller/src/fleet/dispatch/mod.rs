@@ -15,6 +15,7 @@ mod request;
 
 use std::{sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use posel_backend::Link;
 use posel_config::BackendKind;
 use posel_inventory::Target;
@@ -24,7 +25,7 @@ pub use self::finished::Finished;
 use self::follow::Followed;
 pub use self::follow::answer;
 pub use self::request::directory;
-use super::{Lost, Order, dial, is_disposable, relay::Relay};
+use super::{Lost, Order, dial, hold::hold, is_disposable, relay::Relay};
 use crate::{
     door::Call,
     jobs::Job,
@@ -64,8 +65,8 @@ impl Dispatch<'_> {
     /// Connects and runs, for work that waits for no turn.
     pub async fn now(&self) -> Result<Finished, JournalError> {
         let observed = self.observe(posel_telemetry::Purpose::Check);
-        let finished = match self.connect().await {
-            Ok(connection) => self.run(connection, None).await?,
+        let finished = match self.connect().boxed().await {
+            Ok(connection) => self.run(connection, None).boxed().await?,
             Err(report) => (*report).into(),
         };
         observed.end(&finished.report);
@@ -102,7 +103,7 @@ impl Dispatch<'_> {
         tokio::select! {
             biased;
             () = self.call.cancel.cancelled() => Err(stopped(Outcome::Cancelled, "cancelled before it started")),
-            link = session.controller.links.get(&dial) => {
+            link = session.controller.links.get(&dial).boxed() => {
                 link.map(Connection::New).map_err(|error| stopped(Outcome::Unreachable, &error.to_string()))
             }
         }
@@ -139,6 +140,7 @@ impl Dispatch<'_> {
                 (WorkerIdentity { incarnation, boot_id }, Some(link))
             }
         };
+        hold(session, self.target, link.as_ref());
         let replaced = self.last_incarnation().await?.is_some_and(|last| last != worker.incarnation);
         let context = match self.context(replaced) {
             Ok(context) => context,
@@ -166,7 +168,7 @@ impl Dispatch<'_> {
 
         let started = std::time::Instant::now();
         let mut relay = Relay::new(self.call, name, self.order.delivery);
-        let followed = self.follow(&mut execution, &mut relay).await;
+        let followed = self.follow(&mut execution, &mut relay).boxed().await;
         let mut rows = relay.finish(&mut report).await;
         report.duration_ms = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
         let mut job_pid = None;
