@@ -1,5 +1,6 @@
 use std::{sync::Arc, time::Instant};
 
+use futures::FutureExt;
 use posel_backend::{ConnectError, Operator};
 use posel_inventory::Target;
 use posel_proto as proto;
@@ -21,7 +22,7 @@ pub async fn targets(
     let sources = request.caller.unwrap_or_default().inventory;
     principal.check_inventory(&sources)?;
     principal.require(!request.check || principal.grant.role >= Role::Operator, "connect to targets")?;
-    let inventory = controller.inventory(&snapshot, &sources).await?;
+    let inventory = controller.inventory(&snapshot, &sources).boxed().await?;
     let confinement = Confinement::of(&principal.grant);
     let targets = match request.on.as_str() {
         "" => {
@@ -55,7 +56,7 @@ pub async fn targets(
     Ok(proto::ListTargetsResponse { targets, warnings: inventory.notices().iter().cloned().chain(failures).collect() })
 }
 
-async fn check(
+pub async fn check(
     controller: &Controller,
     target: &Target,
     operator: Arc<dyn Operator>,
@@ -65,7 +66,7 @@ async fn check(
     }
     // A sandbox costs money. That its vendor answers, and accepts the credentials, has to do.
     let dial = fleet::dial(target, "check", !target.settings.backend.is_cloud(), operator);
-    let link = match controller.links.get(&dial).await {
+    let link = match controller.links.get(&dial).boxed().await {
         Err(ConnectError::Gone(_)) if !dial.provision => {
             let system = "no sandbox now: one is made on first use".to_owned();
             return Ok(proto::TargetCheck { reachable: true, system, ..Default::default() });

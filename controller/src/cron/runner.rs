@@ -2,6 +2,7 @@
 
 use std::{future::pending, time::Duration};
 
+use futures::FutureExt;
 use posel_store::SessionRow;
 
 use super::{
@@ -71,7 +72,7 @@ pub async fn open(controller: &Controller, job: &Job, id: String) -> Result<Open
         Work::Prompt(prompt) => {
             let title = format!("{}: {prompt}", spec.name);
             let amendments = Amendments { task: Some(prompt), verify: spec.verify, ..amendments };
-            controller.create_session_from(id, setup, &title, client, amendments).await
+            controller.create_session_from(id, setup, &title, client, amendments).boxed().await
         }
         Work::Command(command) => {
             let (setup, title) = (Setup { kind: Kind::Exec, ..setup }, format!("{}: {command}", spec.name));
@@ -85,7 +86,7 @@ pub async fn open(controller: &Controller, job: &Job, id: String) -> Result<Open
                 needs_input: false,
                 delivery: (Delivery::Collected, Delivery::Collected),
             };
-            controller.create_session_from(id, setup, &title, client, amendments).await?.executing(&exec)
+            controller.create_session_from(id, setup, &title, client, amendments).boxed().await?.executing(&exec)
         }
     }
 }
@@ -119,7 +120,7 @@ impl Runner<'_> {
                 }
                 Some(_) => {
                     self.check_token().await?;
-                    controller.resume_session(&id, client(self.job), Amendments::default(), false).await?
+                    controller.resume_session(&id, client(self.job), Amendments::default(), false).boxed().await?
                 }
                 None if self.run.begun => {
                     return Err(RequestError::NotFound("unknown: its session was deleted before it ended".to_owned()));
@@ -131,7 +132,7 @@ impl Runner<'_> {
                     opened.map_err(|error| RequestError::Invalid(error.to_string()))?
                 }
             };
-            self.follow(opened).await?;
+            self.follow(opened).boxed().await?;
         }
     }
 

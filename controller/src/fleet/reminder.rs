@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use futures::FutureExt;
 use posel_proto::{AcknowledgeRequest, Ticket};
 
 use super::Unattended;
@@ -22,7 +23,8 @@ pub async fn acknowledge_again(session: &Session) {
     let acknowledge = async |(name, tickets): (String, Vec<Ticket>)| {
         let recorded = session.journal.view().targets.get(&name).cloned();
         let target = session.revealed(recorded).pop()?;
-        let link = session.controller.links.get(&session.dial(&target, false, Arc::new(Unattended))).await.ok()?;
+        let link =
+            session.controller.links.get(&session.dial(&target, false, Arc::new(Unattended))).boxed().await.ok()?;
         link.client().acknowledge(AcknowledgeRequest { tickets }).await.ok()
     };
     futures::future::join_all(in_doubt(session).into_iter().map(acknowledge)).await;

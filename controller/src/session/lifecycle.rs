@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use posel_inventory::Target;
 use posel_store::{Lease, SessionRow, Write};
 use tokio_util::sync::CancellationToken;
@@ -77,7 +78,7 @@ impl Controller {
     ) -> Result<Opened, RequestError> {
         self.check_room()?;
         let id = client.promised_id().map_or_else(super::new_id, |id| Ok(id.to_owned()))?;
-        self.create_session_from(id, Setup { kind, ..Setup::default() }, title, client, amendments).await
+        self.create_session_from(id, Setup { kind, ..Setup::default() }, title, client, amendments).boxed().await
     }
 
     /// Sub-agents and schedules have limits of their own, and a resume or a takeover is never turned away.
@@ -146,7 +147,7 @@ impl Controller {
         // A request that is refused must leave the session with its present holder.
         let plan = self.check(snapshot, setup, &client, amendments, !to_cancel).await?;
         let lease = self.store.take_session(id, &self.holder()).await?;
-        view.catch_up(&self.store, id).await?;
+        view.catch_up(&self.store, id).boxed().await?;
         let opened = plan.open(self, lease, view, client)?;
         if to_cancel {
             opened.session.cancel.cancel();
@@ -175,7 +176,7 @@ impl Controller {
             return plan.open(self, Lease::first(id.to_owned()), view, client);
         }
         let lease = self.store.take_subagent(id, &above.journal.lease, &self.holder()).await?;
-        view.catch_up(&self.store, id).await?;
+        view.catch_up(&self.store, id).boxed().await?;
         plan.open(self, lease, view, client)
     }
 

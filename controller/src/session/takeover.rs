@@ -1,5 +1,6 @@
 //! Going on with a run that another controller of the cluster has left.
 
+use futures::FutureExt;
 use posel_store::SessionRow;
 
 use super::{Amendments, Client, Opened, Session, lifecycle::reveal_setup};
@@ -23,7 +24,7 @@ impl Controller {
         let Some(lease) = self.store.take_session_from(&row.id, &row.holder, &self.holder()).await? else {
             return Ok(None);
         };
-        view.catch_up(&self.store, &row.id).await?;
+        view.catch_up(&self.store, &row.id).boxed().await?;
         let opened = plan.open(self, lease, view, client)?;
         if to_cancel {
             opened.session.stop(false);

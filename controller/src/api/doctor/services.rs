@@ -50,7 +50,7 @@ async fn ask(key: String, model: Result<Model, SetupError>) -> Finding {
 }
 
 pub async fn mcp_servers(snapshot: Arc<Snapshot>) -> Vec<Finding> {
-    let findings = join_all(snapshot.mcp.iter().map(|server| connect(server))).await;
+    let findings = join_all(snapshot.mcp.iter().map(connect)).await;
     if findings.is_empty() { vec![finding("mcp", Health::Off, "no server is set up", "")] } else { findings }
 }
 

@@ -1,7 +1,10 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use futures::future::{join_all, try_join_all};
+use futures::{
+    FutureExt,
+    future::{join_all, try_join_all},
+};
 use indexmap::IndexMap;
 use posel_inventory::{Target, fold_names};
 use posel_proto::{Follow, JobInput, work::Kind};
@@ -152,7 +155,7 @@ impl Process {
         let timeout = Duration::from_secs(self.timeout.unwrap_or(session.config().terminal.timeout));
         let end = async |job: &Job| {
             if let Ok(mut log) = Log::silent(controller, job).await {
-                while let Ok(Some(_)) = log.next().await {}
+                while let Ok(Some(_)) = log.next().boxed().await {}
             }
         };
         let all_ended = tokio::time::timeout(timeout, join_all(jobs.iter().map(end)));
@@ -171,7 +174,7 @@ impl Process {
                 close: self.action == Verb::Close,
             })
         };
-        let reports = fleet::fan_out(call, &Order::new(&job.command, input), &Rollout::default()).await?;
+        let reports = fleet::fan_out(call, &Order::new(&job.command, input), &Rollout::default()).boxed().await?;
         Ok(fold::present(call, &reports, Body::Output).await?)
     }
 

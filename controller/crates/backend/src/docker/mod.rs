@@ -13,6 +13,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
+pub use self::engine::docker_version;
 use self::engine::{NOT_FOUND, failed, unless};
 use self::exec::Exec;
 use self::managed::Managed;

@@ -2,6 +2,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use posel_config::TargetConfig;
@@ -69,10 +70,10 @@ impl Links {
             return Err(failure.error.clone());
         }
         // An unused link under earlier settings would make its worker look busy, and so would its results.
-        target.send_acknowledgements().await;
+        target.send_acknowledgements().boxed().await;
         target.kept.lock().retain(Kept::is_held);
         let backend = if dial.machine.is_some() { &self.backends.joined } else { self.backends.of(&dial.settings) };
-        match open(backend, dial).await {
+        match open(backend, dial).boxed().await {
             Ok(connection) => {
                 let shared = Arc::new(Shared {
                     connection,
