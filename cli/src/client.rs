@@ -24,6 +24,7 @@ use tower::{Service, ServiceExt};
 
 pub use self::persist::{FAILOVER, PAUSE, persist};
 use self::remote::Remote;
+pub use self::route::UNREACHED;
 use crate::error::{Error, Result, root_cause};
 use crate::keyboard;
 use crate::render::screen;

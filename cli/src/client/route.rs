@@ -19,6 +19,9 @@ use tower::ServiceExt;
 use super::endpoint;
 use crate::error::{is_passing, root_cause};
 
+/// Starts the message of a call that was certainly not sent.
+pub const UNREACHED: &str = "cannot reach the controller at";
+
 /// The pause between pings, and the wait for an answer. They are short only where there is another controller to go to.
 const PINGS_WITH_CHOICE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(3));
 const PINGS: (Duration, Duration) = (Duration::from_secs(20), Duration::from_secs(20));
@@ -72,7 +75,7 @@ impl Route {
         let connect =
             async |address: &Address| self.connect(address).await.map_err(|cause| format!("{address}: {cause}"));
         let found = self.addresses.race(first, connect).await;
-        let found = found.map_err(|causes| format!("cannot reach the controller at {}", causes.join("; nor at ")))?;
+        let found = found.map_err(|causes| format!("{UNREACHED} {}", causes.join("; nor at ")))?;
         Ok(current.insert(found).1.channel.clone())
     }
 

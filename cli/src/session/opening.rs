@@ -1,12 +1,15 @@
 //! The requests that open a session's stream.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use posel_proto::{AttachRequest, CallToolRequest, Caller, Event, ExecRequest, RunRequest};
 use tonic::{Request, Status, Streaming};
 
-use crate::client::{Client, persist};
+use crate::client::{Client, UNREACHED, persist};
+use crate::error::{Error, is_passing};
 
 /// Short, since a controller may also be unavailable for a reason that does not pass.
 const START_PATIENCE: Duration = Duration::from_secs(15);
@@ -31,7 +34,20 @@ impl Opening {
             Self::Exec(request) => as_owner(&mut request.caller),
         };
         let patience = if again.request.is_empty() { Duration::ZERO } else { START_PATIENCE };
-        Ok((persist(patience, self, |request| Self::send(client.clone(), request)).await?, again))
+        let (is_start, was_sent) = (!again.request.is_empty(), Arc::new(AtomicBool::new(false)));
+        let attempt = |request| {
+            let (sending, was_sent) = (Self::send(client.clone(), request), was_sent.clone());
+            let note = move |status: &Status| {
+                was_sent.fetch_or(!status.message().starts_with(UNREACHED), Ordering::Relaxed);
+            };
+            async move { sending.await.inspect_err(note) }
+        };
+        match persist(patience, self, attempt).await {
+            Err(status) if is_start && is_passing(&status) && was_sent.load(Ordering::Relaxed) => Err(
+                Status::unavailable(format!("{}; it may have begun: see `posel sessions list`", Error::from(status))),
+            ),
+            opened => Ok((opened?, again)),
+        }
     }
 
     pub async fn send(mut client: Client, request: Request<Self>) -> tonic::Result<Opened> {

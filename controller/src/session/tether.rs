@@ -116,7 +116,10 @@ impl Tether {
 
     /// Waits until the client has been away for too long. One that does not come back is not waited for.
     pub async fn given_up(&self) {
-        while self.holds {
+        if !self.holds {
+            return;
+        }
+        loop {
             self.until(|state| state.grips == 0).await;
             let deadline = self.state.borrow().let_go + GRACE;
             if tokio::time::timeout_at(deadline, self.until(|state| state.grips > 0)).await.is_err() {

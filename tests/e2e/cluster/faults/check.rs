@@ -43,6 +43,7 @@ pub fn check(history: &History, machines: &[Machine], errands: &[Errand]) -> Ver
     for errand in errands {
         verdict.count("clients", 1);
         match errand.is_agent {
+            _ if errand.output.stderr.contains("it may have begun") => verdict.count("clients left in doubt", 1),
             _ if errand.was_turned_away() => verdict.nothing_began(errand, history),
             true => verdict.an_agent_s_client_saw_its_journal(errand, history),
             false => verdict.a_command_s_client_saw_its_outcomes(errand, &executions),
