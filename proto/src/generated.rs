@@ -3992,7 +3992,7 @@ pub mod controller_client {
                 .insert(GrpcMethod::new("posel.v1.Controller", "Attach"));
             self.inner.server_streaming(req, path, codec).await
         }
-        /// The approvals that this controller's sessions are waiting for.
+        /// The approvals that sessions are waiting for, on every controller of a cluster.
         pub async fn list_approvals(
             &mut self,
             request: impl tonic::IntoRequest<super::ListApprovalsRequest>,
@@ -4917,7 +4917,7 @@ pub mod controller_server {
             &self,
             request: tonic::Request<super::AttachRequest>,
         ) -> std::result::Result<tonic::Response<Self::AttachStream>, tonic::Status>;
-        /// The approvals that this controller's sessions are waiting for.
+        /// The approvals that sessions are waiting for, on every controller of a cluster.
         async fn list_approvals(
             &self,
             request: tonic::Request<super::ListApprovalsRequest>,

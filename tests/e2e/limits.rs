@@ -126,7 +126,7 @@ fn a_models_reply_past_a_limit_ends_the_run() {
         (Step::chunks([format!("data: {}\n\n", "[".repeat(100_000))]), "recursion limit"),
     ] {
         rig.script([step]);
-        assert_contains(&capped(&rig, &["run", "--json", "go"]).run().exits(1).end(), cause);
+        assert_contains(capped(&rig, &["run", "--json", "go"]).run().exits(1).end(), cause);
     }
 }
 
