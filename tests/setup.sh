@@ -1,6 +1,7 @@
 # What tests/run and tests/bench share. They source it from the repository's root.
 
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+tools=$target/tools
 # An incremental cache would only be written and thrown away.
 [ -z "${CI:-}" ] || export CARGO_INCREMENTAL=0
 
@@ -15,10 +16,8 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# unpack_program PACKAGE PROGRAM: puts one program of a package on the PATH, without its service and dependencies.
+# unpack_program PACKAGE PROGRAM: puts one program of a package into $tools, without its service and dependencies.
 unpack_program() {
-  local tools=$target/tools
-  PATH=$PATH:$tools
   ! command -v "$2" >/dev/null || return 0
   mkdir -p "$tools"
   (cd "$tools" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1")
