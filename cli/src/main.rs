@@ -51,7 +51,7 @@ fn main() -> ExitCode {
         Some(posel_controller::keeper::ARGUMENT) => return posel_controller::keeper::serve(),
         _ => {}
     }
-    let matches = Cli::command().get_matches();
+    let matches = Cli::command().try_get_matches().unwrap_or_else(|error| refuse(&error));
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let status = run(cli, matches.subcommand_name().unwrap_or("chat")).unwrap_or_else(|error| {
         if !matches!(error, Error::OutputClosed) {
@@ -61,6 +61,15 @@ fn main() -> ExitCode {
     });
     telemetry::finish(status);
     ExitCode::from(status)
+}
+
+/// clap quotes a bad argument as it is, and a script may have taken that from a target.
+fn refuse(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().any(|word| word.to_string_lossy().contains(char::is_control)) {
+        render::screen::error(error.to_string().trim().trim_start_matches("error: "));
+        std::process::exit(error.exit_code());
+    }
+    error.exit()
 }
 
 fn run(cli: Cli, name: &str) -> Result<u8> {

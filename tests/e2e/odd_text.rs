@@ -98,6 +98,7 @@ fn no_listing_or_error_passes_an_escape_to_the_terminal() {
         &["jobs", "logs", ODD],
         &["cp", ODD, "plain:x"],
         &["-i", ODD, "targets"],
+        &["exec", "--parallel", ODD, "--", "true"],
     ] {
         let mut terminal = rig.terminal(arguments);
         terminal.wait();
