@@ -63,15 +63,15 @@ fn the_archive_and_the_deb_hold_a_working_posel_and_its_manual() {
 }
 
 #[test]
-#[ignore = "an optimised build: tests/install runs it"]
+#[ignore = "a build from nothing: tests/install runs it"]
 fn cargo_install_from_a_git_url_needs_only_rust_and_a_c_compiler() {
     let rig = docker::rig();
     let prefix = rig.home().join(".cargo");
     let mut cargo = std::process::Command::new(env!("CARGO"));
     cargo.args(["install", "--locked", "--git", &format!("file://{}", repository().display()), "posel", "--root"]);
     cargo.arg(&prefix).current_dir(rig.work()).env_remove("POSEL_WORKERS").env("PROTOC", "/bin/false");
-    // Only so that the release's dependencies are not compiled a second time.
-    cargo.arg("--target-dir").arg(packages(&rig).parent().unwrap());
+    // Optimising would take three times as long, and the packages show that it works.
+    cargo.arg("--debug");
     cargo.start().wait_within(BUILD_DEADLINE).ok();
     assert_works(&rig, &prefix);
 }
