@@ -96,10 +96,13 @@ fn may_say_yes(
     position: u64,
     decision: Decision,
 ) -> Result<(), RequestError> {
-    let entry = session.journal.view().after(position.saturating_sub(1)).first().cloned();
-    let Some(Entry { event: Event::Prompt(prompt), .. }) = entry.as_deref().filter(|_| !principal.grant.is_admin())
-    else {
+    if principal.grant.is_admin() {
         return Ok(());
+    }
+    let entry = session.journal.view().after(position.saturating_sub(1)).first().cloned();
+    // A question that is put a moment from now must not get an answer that nothing has checked.
+    let Some(Entry { event: Event::Prompt(prompt), .. }) = entry.as_deref() else {
+        return Err(session.no_such_question(position));
     };
     let own = principal.name == session.setup.user;
     match prompt.kind {

@@ -156,7 +156,11 @@ impl Session {
         if self.journal.view().ending.is_none() {
             self.journal.check()?;
         }
-        Err(RequestError::NotFound(format!("session {} has no open question {prompt}", self.id)))
+        Err(self.no_such_question(prompt))
+    }
+
+    pub fn no_such_question(&self, prompt: u64) -> RequestError {
+        RequestError::NotFound(format!("session {} has no open question {prompt}", self.id))
     }
 
     /// Keeps the questions of an interrupted run open under their numbers, which people may have in hand.
