@@ -11,7 +11,6 @@ use tokio_util::task::TaskTracker;
 use crate::{
     RequestError,
     database::{self, SharedKeys},
-    guard,
     join::Roster,
     journal::JournalError,
     session::{Chats, Session},
@@ -70,12 +69,10 @@ impl Controller {
     }
 
     fn assemble(profile: Profile, snapshot: Snapshot, store: Store, shared_keys: Option<SharedKeys>) -> Self {
-        let mut withheld_variables = guard::withheld_variables(&snapshot.loaded);
-        withheld_variables.extend(shared_keys.as_ref().map(|_| "PGPASSWORD".to_owned()));
         let links = Links::new(Settings {
             store_id: store.id().to_owned(),
             cache_directory: profile.cache_dir(),
-            withheld_variables,
+            withheld_variables: snapshot.withheld_variables(shared_keys.as_ref()),
             profile: Some(profile.clone()),
         });
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();

@@ -49,6 +49,13 @@ impl Snapshot {
         &self.loaded.config
     }
 
+    /// What no command inherits, from the controller or from its caller.
+    pub fn withheld_variables(&self, shared: Option<&SharedKeys>) -> Vec<String> {
+        let mut names = guard::withheld_variables(&self.loaded);
+        names.extend(shared.map(|_| "PGPASSWORD".to_owned()));
+        names
+    }
+
     /// What a session that was asked for this is called.
     pub fn title(&self, request: &str) -> String {
         excerpt::start(&self.masker.mask(request), TITLE_BYTES)

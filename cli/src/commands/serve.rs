@@ -38,7 +38,7 @@ pub struct Args {
 struct ClusterArgs {
     /// etcd's members, with commas: be one of the controllers that use them and the same database
     #[arg(long, env = "POSEL_ETCD", value_name = "URLS", value_delimiter = ',', requires = "database")]
-    etcd: Vec<EtcdEndpoint>,
+    etcd: Vec<String>,
     /// The PostgreSQL database, as postgres://USER@HOST/NAME
     #[arg(long, env = "POSEL_DATABASE", value_name = "URL", hide_env_values = true, requires = "etcd")]
     database: Option<String>,
@@ -64,9 +64,10 @@ impl ClusterArgs {
     fn resolve(self) -> Result<Option<(DatabaseUrl, ClusterOptions)>> {
         let Some(database) = self.database else { return Ok(None) };
         let (authority, identity) = (self.etcd_ca, self.etcd_cert.zip(self.etcd_key));
-        let etcd = EtcdSettings { endpoints: self.etcd, authority, identity, user: None };
+        // Neither address is left to clap, which would show a password in its error.
+        let endpoints = self.etcd.iter().map(|text| text.parse::<EtcdEndpoint>().map_err(Error::usage));
+        let etcd = EtcdSettings { endpoints: endpoints.collect::<Result<_>>()?, authority, identity, user: None };
         etcd.check().map_err(Error::usage)?;
-        // Not left to clap, which would show the password in its error.
         let database = database.parse().map_err(Error::usage)?;
         Ok(Some((database, ClusterOptions { etcd, etcd_user: self.etcd_user, advertise: self.advertise })))
     }

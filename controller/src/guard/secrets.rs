@@ -90,8 +90,7 @@ pub fn random_key() -> io::Result<String> {
     Ok(hex::encode(key))
 }
 
-pub fn without_secrets(mut environment: Vec<Bytes>, loaded: &Loaded) -> Vec<Bytes> {
-    let withheld = withheld_variables(loaded);
+pub fn without_secrets(mut environment: Vec<Bytes>, withheld: &[String]) -> Vec<Bytes> {
     environment.retain(|entry| {
         let name = entry.split(|byte| *byte == b'=').next().unwrap_or_default();
         !withheld.iter().any(|withheld| withheld.as_bytes() == name)

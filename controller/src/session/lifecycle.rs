@@ -272,11 +272,12 @@ impl Checked {
         let guard = client.chat.as_ref().map(|chat| chat.guard(&lease.session)).unwrap_or_default();
         let cancel =
             client.parent.as_ref().map_or_else(CancellationToken::new, |parent| parent.session.cancel.child_token());
+        let withheld = self.snapshot.withheld_variables(controller.shared_keys.as_ref());
         let session = Arc::new(Session {
             id: lease.session.clone(),
             controller: controller.clone(),
             journal: Journal::new(lease, view, self.snapshot.masker.clone()),
-            environment: guard::without_secrets(client.environment, &self.snapshot.loaded),
+            environment: guard::without_secrets(client.environment, &withheld),
             setup: self.setup,
             snapshot: self.snapshot,
             inventory: self.inventory,

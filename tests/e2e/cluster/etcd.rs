@@ -85,7 +85,9 @@ fn etcd_is_used_with_tls_and_a_login_whose_token_expires() {
     serve("--etcd-cert client.pem --etcd-key client.key").run().exits(1).says("certificate");
     let server = serve(secure).start();
     server.wait_for("joined the cluster");
-    rig.posel(["exec", "--", "env"]).ok().hides("POSEL_ETCD_PASSWORD").hides("POSEL_DATABASE");
+    let inherited = rig.command(["exec", "--", "env"]).env("PGPASSWORD", "hunter2").env("OF_CALLER", "1").run().ok();
+    assert!(inherited.stdout.contains("OF_CALLER=1"));
+    inherited.hides("POSEL_ETCD_PASSWORD").hides("POSEL_DATABASE").hides("PGPASSWORD");
 
     // Changing a password voids the user's tokens.
     let mut change = rig.program("etcdctl");
@@ -103,6 +105,7 @@ fn what_is_wrong_with_the_flags_is_said_before_anything_starts() {
         ("--etcd 127.0.0.1:1".to_owned(), "--database"),
         (database.to_owned(), "--etcd"),
         (format!("{database} --etcd ftp://etcd"), "not an address of etcd"),
+        (format!("{database} --etcd https://posel:hunter2@127.0.0.1:1"), "takes no login"),
         (format!("{database} --etcd https://127.0.0.1:1 --etcd-ca missing.pem"), "cannot read missing.pem"),
         (format!("{database} --etcd http://127.0.0.1:1 --etcd-ca /dev/null"), "must start with https://"),
     ] {

@@ -54,12 +54,14 @@ impl FromStr for Endpoint {
 
     /// As `etcdctl` does, it takes an address without a scheme for a plain one.
     fn from_str(text: &str) -> Result<Self, ClusterError> {
+        if text.contains('@') {
+            return Err(ClusterError::LoginInEndpoint);
+        }
         let parse = || {
             let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
             let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
             let address = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
-            (url.path() == "/" && url.authority().find('@').is_none())
-                .then(|| Self { encrypted: url.scheme() == "https", address })
+            (url.path() == "/").then(|| Self { encrypted: url.scheme() == "https", address })
         };
         parse().ok_or_else(|| ClusterError::Endpoint(text.to_owned()))
     }
