@@ -1,10 +1,9 @@
 //! Leaving in good order: each session is given up at a moment at which that costs it nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use futures::future::join_all;
 use posel_cluster::Member;
-use posel_store::SessionRow;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
@@ -42,8 +41,7 @@ pub async fn hand_over(controller: &Controller) {
 async fn release(root: &Session, deadline: Instant) {
     let (controller, id) = (&root.controller, &root.id);
     drop(root.journal.sync().await);
-    let is_in_tree = |session: &&Arc<Session>| SessionRow::root_id(&session.id) == id;
-    if Instant::now() < deadline && controller.live.lock().values().filter(is_in_tree).any(|session| is_tied(session)) {
+    if Instant::now() < deadline && tree_is_tied(root) {
         return;
     }
     root.journal.fail(JournalError::Stopping);
@@ -51,6 +49,10 @@ async fn release(root: &Session, deadline: Instant) {
     if let Ok(Some(_)) = controller.store.take_session_from(id, &controller.holder(), &nobody).await {
         tracing::info!(session = %id, "handed over");
     }
+}
+
+fn tree_is_tied(session: &Session) -> bool {
+    is_tied(session) || session.running_children().iter().any(|child| tree_is_tied(child))
 }
 
 /// Whether it is in a call that no worker holds, or whose result only this process can pass on.

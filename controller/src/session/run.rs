@@ -1,6 +1,6 @@
 //! One run of a session, from its opening to its end.
 
-use std::sync::Arc;
+use std::{collections::hash_map::Entry, sync::Arc};
 
 use futures::FutureExt;
 
@@ -46,7 +46,11 @@ impl Opened {
                 error = session.journal.broken() => Err(error),
             };
             session.journal.fail(result.err().unwrap_or(JournalError::Stopping));
-            session.controller.live.lock().retain(|_, live| !Arc::ptr_eq(live, &session));
+            if let Entry::Occupied(live) = session.controller.live.lock().entry(session.id.clone())
+                && Arc::ptr_eq(live.get(), &session)
+            {
+                live.remove();
+            }
             // Not `result`: a client that has seen the end may close the controller before `drive` returns.
             let ended = session.journal.view().ending.is_some();
             let is_over = ended && session.journal.sync().await.is_ok() && !session.goes_on().await;

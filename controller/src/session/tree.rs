@@ -95,9 +95,12 @@ impl Session {
             .then(|| Ending::because(Status::OutOfBudget, why()))
     }
 
+    pub fn running_children(&self) -> Vec<Arc<Self>> {
+        self.tree.running.lock().values().filter_map(Weak::upgrade).collect()
+    }
+
     fn tokens_of_running(&self) -> u64 {
-        let running: Vec<_> = self.tree.running.lock().values().filter_map(Weak::upgrade).collect();
-        let used = running.iter().flat_map(|child| {
+        let used = self.running_children().into_iter().flat_map(|child| {
             let own = tokens(child.journal.view().usage);
             [own, child.tokens_of_running()]
         });

@@ -27,7 +27,7 @@ pub struct Membership {
 pub(crate) struct Shared {
     pub id: String,
     pub state: Mutex<State>,
-    /// The roll has changed.
+    /// The members have changed.
     pub changed: Notify,
     /// There is something to publish.
     pub amended: Notify,

@@ -11,6 +11,10 @@ pub fn member_key(id: &str) -> String {
     format!("{MEMBERS}{id}")
 }
 
+pub fn is_member_key(key: &str) -> bool {
+    key.starts_with(MEMBERS)
+}
+
 pub fn worker_key(name: &str, holder: &str) -> String {
     format!("{WORKERS}{name}/{holder}")
 }

@@ -117,14 +117,18 @@ async fn follow(link: &Link, client: Client, revision: i64) -> Result<Infallible
         // A watch that has fallen behind a compaction is cancelled too.
         let change = changes.message().await?.filter(|change| !change.canceled());
         let change = change.ok_or_else(|| ClusterError::Etcd("the watch was ended".to_owned()))?;
-        let roll = &mut link.shared.state.lock().roll;
+        let (roll, mut members_changed) = (&mut link.shared.state.lock().roll, false);
         for (kind, entry) in change.events().iter().filter_map(|event| Some((event.event_type(), event.kv()?))) {
+            members_changed |= roll::is_member_key(name(link, entry));
             match kind {
                 EventType::Put => roll.put(name(link, entry), entry.value(), entry.create_revision()),
                 EventType::Delete => roll.delete(name(link, entry)),
             }
         }
-        link.shared.changed.notify_waiters();
+        // Every tunnel and relayed stream waits on this, so a fleet that moves must not wake them once per worker.
+        if members_changed {
+            link.shared.changed.notify_waiters();
+        }
     }
 }
 
