@@ -1,4 +1,4 @@
-use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
+use std::{borrow::Borrow, collections::HashMap, ops::Deref, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use posel_backend::{Links, Settings};
@@ -22,8 +22,10 @@ use crate::{
 const CLOSE_DEADLINE: Duration = Duration::from_secs(10);
 
 /// One profile's controller. Any number of them can be open on a profile at once.
+// `Shared` and the sessions refer to each other. The compiler cannot remember that such a cycle is `Send`, and
+// proving it again for every future took minutes; behind `dyn` it is proved once.
 #[derive(Clone)]
-pub struct Controller(Arc<Shared>);
+pub struct Controller(Arc<dyn Borrow<Shared> + Send + Sync>);
 
 pub struct Shared {
     pub(crate) profile: Profile,
@@ -48,7 +50,7 @@ impl Deref for Controller {
     type Target = Shared;
 
     fn deref(&self) -> &Shared {
-        &self.0
+        (*self.0).borrow()
     }
 }
 

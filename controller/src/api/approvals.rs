@@ -1,6 +1,6 @@
 //! The questions that sessions wait on, and their answers.
 
-use futures::{FutureExt, future::try_join_all};
+use futures::future::try_join_all;
 use posel_proto::{self as proto, Done};
 
 use super::{
@@ -67,7 +67,7 @@ async fn deliver(
     principal: &Principal,
     request: proto::AnswerRequest,
 ) -> Result<Done, RequestError> {
-    let session = match route::find(controller, principal, &request.session).boxed().await? {
+    let session = match route::find(controller, principal, &request.session).await? {
         Place::Here(session) => session,
         Place::There(peer) => return peer.call(|mut peer| async move { peer.answer(request).await }).await,
         Place::Moving(row) => return Err(route::moving(&row.id)),

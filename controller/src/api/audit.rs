@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use futures::{FutureExt, StreamExt, TryStreamExt, future::ready, stream};
+use futures::{StreamExt, TryStreamExt, future::ready, stream};
 use posel_proto as proto;
 use posel_store::{AuditFilter, AuditKey, AuditRow};
 use tonic::Status;
@@ -50,7 +50,7 @@ pub async fn read(
 
 /// The trail outlives the inventory, so a selector that matches nothing now is taken for a name.
 async fn names(controller: &Controller, on: String) -> Result<HashSet<String>, RequestError> {
-    let selected = controller.inventory(&*controller.snapshot()?, &[]).boxed().await?.select(&on).unwrap_or_default();
+    let selected = controller.inventory(&*controller.snapshot()?, &[]).await?.select(&on).unwrap_or_default();
     Ok(selected.iter().map(|target| target.name.clone()).chain([on]).collect())
 }
 

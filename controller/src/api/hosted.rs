@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use posel_proto as proto;
 
 use super::{
@@ -26,7 +25,7 @@ pub async fn open(
     let amendments =
         Amendments { on: given(on), toolsets: given(toolsets), read_only, allow, yes, ..Amendments::default() };
     let client = start::client(&principal, caller)?;
-    Ok(streams::run(controller.create_session(Kind::Hosted, &title, client, amendments).boxed().await?))
+    Ok(streams::run(controller.create_session(Kind::Hosted, &title, client, amendments).await?))
 }
 
 pub async fn tools(
@@ -34,7 +33,7 @@ pub async fn tools(
     principal: Principal,
     request: proto::HostedToolsRequest,
 ) -> Result<proto::HostedToolsResponse, RequestError> {
-    if let Place::There(peer) = route::find(controller, &principal, &request.session).boxed().await? {
+    if let Place::There(peer) = route::find(controller, &principal, &request.session).await? {
         return peer.call(|mut peer| async move { peer.hosted_tools(request).await }).await;
     }
     let session = own(controller, &principal, &request.session)?;
@@ -55,7 +54,7 @@ pub async fn call(
     principal: Principal,
     request: proto::CallHostedRequest,
 ) -> Result<proto::ToolResultEvent, RequestError> {
-    if let Place::There(peer) = route::find(controller, &principal, &request.session).boxed().await? {
+    if let Place::There(peer) = route::find(controller, &principal, &request.session).await? {
         return peer.call(|mut peer| async move { peer.call_hosted(request).await }).await;
     }
     let end = own(controller, &principal, &request.session)?.call_hosted(request.tool, &request.arguments).await?;

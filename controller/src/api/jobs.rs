@@ -1,4 +1,4 @@
-use futures::{FutureExt, StreamExt, stream};
+use futures::{StreamExt, stream};
 use posel_proto::{self as proto, Done, Follow, job_event};
 use posel_store::JobFilter;
 use serde_json::json;
@@ -21,7 +21,7 @@ pub async fn list(
     };
     found.retain(|job| principal.sees(&job.user));
     if !request.on.is_empty() {
-        let targets = controller.inventory(&*controller.snapshot()?, &[]).boxed().await?.select(&request.on)?;
+        let targets = controller.inventory(&*controller.snapshot()?, &[]).await?.select(&request.on)?;
         let names: std::collections::HashSet<_> = targets.iter().map(|target| &target.name).collect();
         found.retain(|job| names.contains(&job.target.name));
     }
@@ -39,7 +39,7 @@ pub async fn read(
     let log = Log::open(controller, &job, if request.follow { Follow::Tree } else { Follow::None }, from).await?;
     let output = stream::unfold((log, from), move |(mut log, start)| async move {
         // If the log breaks off, the state that follows says why.
-        let masked = log.next().boxed().await.ok()??;
+        let masked = log.next().await.ok()??;
         let cursor = start.saturating_add(masked.span());
         let data = masked.skip(after.saturating_sub(start)).into_text();
         let event = Some(job_event::Event::Output(proto::OutputChunk { data, ..Default::default() }));
@@ -47,8 +47,7 @@ pub async fn read(
     });
     let controller = controller.clone();
     let state = stream::once(async move {
-        let job =
-            job.refreshed(&controller).boxed().await.map_err(|error| tonic::Status::unavailable(error.to_string()))?;
+        let job = job.refreshed(&controller).await.map_err(|error| tonic::Status::unavailable(error.to_string()))?;
         Ok(proto::JobEvent { event: Some(job_event::Event::State(summary(&job))), cursor: 0 })
     });
     Ok(output.chain(state).boxed())

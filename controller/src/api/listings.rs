@@ -1,6 +1,5 @@
 use std::{sync::Arc, time::Instant};
 
-use futures::FutureExt;
 use posel_backend::{ConnectError, Operator};
 use posel_inventory::Target;
 use posel_proto as proto;
@@ -22,7 +21,7 @@ pub async fn targets(
     let sources = request.caller.unwrap_or_default().inventory;
     principal.check_inventory(&sources)?;
     principal.require(!request.check || principal.grant.role >= Role::Operator, "connect to targets")?;
-    let inventory = controller.inventory(&snapshot, &sources).boxed().await?;
+    let inventory = controller.inventory(&snapshot, &sources).await?;
     let confinement = Confinement::of(&principal.grant);
     let targets = match request.on.as_str() {
         "" => {
@@ -66,7 +65,7 @@ pub async fn check(
     }
     // A sandbox costs money. That its vendor answers, and accepts the credentials, has to do.
     let dial = fleet::dial(target, "check", !target.settings.backend.is_cloud(), operator);
-    let link = match controller.links.get(&dial).boxed().await {
+    let link = match controller.links.get(&dial).await {
         Err(ConnectError::Gone(_)) if !dial.provision => {
             let system = "no sandbox now: one is made on first use".to_owned();
             return Ok(proto::TargetCheck { reachable: true, system, ..Default::default() });

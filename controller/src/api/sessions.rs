@@ -1,6 +1,6 @@
 //! The calls on a session that exists.
 
-use futures::{FutureExt, StreamExt, future::join_all};
+use futures::{StreamExt, future::join_all};
 use posel_proto::{self as proto, Done};
 use posel_store::SessionRow;
 use tokio_util::{io::ReaderStream, sync::DropGuard};
@@ -23,7 +23,7 @@ pub async fn send_input(
     mut input: Streaming<proto::SessionInput>,
 ) -> Result<Done, RequestError> {
     let Ok(Some(mut message)) = input.message().await else { return Ok(Done {}) };
-    let session = match route::find(controller, &principal, &message.session).boxed().await? {
+    let session = match route::find(controller, &principal, &message.session).await? {
         Place::Here(session) => session,
         Place::There(peer) => {
             return peer.feed(message, input, |mut peer, input| async move { peer.send_input(input).await }).await;
@@ -72,7 +72,7 @@ pub async fn confirm(
     mut receipts: Streaming<proto::Receipt>,
 ) -> Result<Done, RequestError> {
     let Ok(Some(first)) = receipts.message().await else { return Ok(Done {}) };
-    match route::find(controller, &principal, &first.session).boxed().await? {
+    match route::find(controller, &principal, &first.session).await? {
         Place::Here(session) => rejoin::confirm(&session, &principal, first, receipts).await,
         Place::There(peer) => {
             peer.feed(first, receipts, |mut peer, receipts| async move { peer.confirm(receipts).await }).await
@@ -101,7 +101,7 @@ async fn follow(
 ) -> Result<Stream<proto::Event>, RequestError> {
     // As the journal has it. A peer is given the key itself.
     let own = proto::AttachRequest { request: rejoin::request_name(principal, &request.request), ..request.clone() };
-    match route::find(controller, principal, &request.session).boxed().await? {
+    match route::find(controller, principal, &request.session).await? {
         Place::Here(session) => streams::attach(session, &own),
         Place::There(peer) => {
             let events = peer.clone().call(|mut peer| async move { peer.attach(request).await }).await?;
@@ -126,10 +126,8 @@ pub async fn cancel(
     // A process that cannot be told runs it, or none does. Taking it over stops the one and finds what the other left running.
     let row = principal.session(controller, &request.session).await?;
     if row.status == SessionRow::RUNNING {
-        let opened = controller
-            .resume_session(&row.id, start::client(&principal, None)?, Amendments::default(), true)
-            .boxed()
-            .await?;
+        let opened =
+            controller.resume_session(&row.id, start::client(&principal, None)?, Amendments::default(), true).await?;
         streams::run(opened).count().await;
     }
     Ok(Done {})
@@ -141,7 +139,7 @@ async fn stop_where_it_runs(
     principal: &Principal,
     request: proto::CancelRequest,
 ) -> Result<bool, RequestError> {
-    match route::find(controller, principal, &request.session).boxed().await? {
+    match route::find(controller, principal, &request.session).await? {
         Place::Here(session) => {
             session.stop(request.gently);
             if controller.is_clustered() {

@@ -1,6 +1,6 @@
 //! The calls that start a session.
 
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
 use posel_proto::{self as proto, exec_request, run_request::Resume};
 
 use super::{Principal, Stream, given, rejoin, streams};
@@ -56,8 +56,8 @@ pub async fn run(
         chat => chat.transpose()?,
     };
     let opened = match resumed {
-        Some(id) => controller.resume_session(&id, client, amendments, false).boxed().await?,
-        None => controller.create_session(Kind::Agent, &request.task, client, amendments).boxed().await?,
+        Some(id) => controller.resume_session(&id, client, amendments, false).await?,
+        None => controller.create_session(Kind::Agent, &request.task, client, amendments).await?,
     };
     let events = streams::run(opened);
     Ok(if request.detach { events.take(1).boxed() } else { events })
@@ -120,7 +120,7 @@ pub async fn exec(
     }
 
     let kind = if matches!(exec.program, Program::Command(_)) { Kind::Exec } else { Kind::Cp };
-    let opened = controller.create_session(kind, &exec.program.describe(), client, amendments).boxed().await?;
+    let opened = controller.create_session(kind, &exec.program.describe(), client, amendments).await?;
     Ok(streams::run(opened.executing(&exec)?))
 }
 
@@ -145,8 +145,7 @@ async fn open_tool_call(
     tool: &str,
     arguments: String,
 ) -> Result<Opened, RequestError> {
-    let opened =
-        controller.create_session(Kind::Tool, &format!("{tool} {arguments}"), client, amendments).boxed().await?;
+    let opened = controller.create_session(Kind::Tool, &format!("{tool} {arguments}"), client, amendments).await?;
     Ok(opened.requesting(tool, arguments))
 }
 

@@ -3,7 +3,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use futures::{FutureExt, StreamExt, stream};
+use futures::{StreamExt, stream};
 use posel_proto::{self as proto, event::Kind};
 use posel_store::SessionRow;
 
@@ -180,7 +180,7 @@ impl Replaying {
             }
             self.row = self.controller.find_session(&self.row.id).await?;
             let position = self.view.position();
-            self.view.catch_up(&self.controller.store, &self.row.id).boxed().await?;
+            self.view.catch_up(&self.controller.store, &self.row.id).await?;
             if self.view.position() > position {
                 continue;
             }

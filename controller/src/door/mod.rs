@@ -6,7 +6,6 @@ mod lookup;
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use posel_backend::Operator;
 use posel_guard::Masker;
 use posel_inventory::Target;
@@ -65,7 +64,7 @@ impl Call {
 
 /// Takes a call as far as it has not come yet, and returns its result.
 pub async fn pass(session: &Arc<Session>, request: Request, limit: usize) -> Result<CallEnd, JournalError> {
-    pass_until(session, request, limit, session.cancel.clone(), || ()).boxed().await
+    pass_until(session, request, limit, session.cancel.clone(), || ()).await
 }
 
 /// [`pass`], for a call that can be cancelled alone. `decided` is called once it waits for no approval.
@@ -89,7 +88,7 @@ pub async fn pass_until(
     let resumed = recorded.is_some();
     let operation = Operation::tool(&session.id);
     let (position, targets, tool) = match recorded {
-        None => operation.over(enter(session, &request, &cancel, &operation).boxed()).await?,
+        None => operation.over(enter(session, &request, &cancel, &operation)).await?,
         Some((position, _, Some(refusal))) => (position, Vec::new(), Err(ToolError::Failed(refusal))),
         Some((position, targets, None)) => {
             (position, session.revealed(targets), parse(session, &request, true, &operation).await)
@@ -141,7 +140,7 @@ async fn parse(
     admitted: bool,
     operation: &Operation,
 ) -> Result<Box<dyn Tool>, ToolError> {
-    let definition = lookup::definition(session, request, admitted).boxed().await?;
+    let definition = lookup::definition(session, request, admitted).await?;
     operation.found(definition.name());
     if request.truncated {
         return Err(ToolError::failed(
@@ -174,7 +173,7 @@ async fn enter(
         if session.halt.is_cancelled() {
             return Err(ToolError::failed("the session was cancelled before this call started"));
         }
-        let admission = cancel.run_until_cancelled(guard::admit(session, request, &plan).boxed()).await;
+        let admission = cancel.run_until_cancelled(guard::admit(session, request, &plan)).await;
         Ok((tool, admission.ok_or_else(|| ToolError::failed("this call was cancelled before it started"))??))
     };
     let (tool, Admission { approved_by, fingerprints }, refusal) = match decision.await {

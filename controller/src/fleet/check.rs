@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::FutureExt;
 use posel_inventory::Target;
 use posel_proto::{process::Program, work::Kind};
 use tokio::time::Instant;
@@ -43,7 +42,7 @@ impl Checks<'_> {
                 let timeout = self.timeout.unwrap_or(retry.left().max(LEAST_TRY));
                 let work = |_: &Target| Kind::Process(Order::process(Program::Command(command.clone()), Some(timeout)));
                 let order = Order { repeatable: true, sudo: self.sudo, ..Order::new(command, work) };
-                let (tried, output) = Dispatch { call, target, order: &order }.now().boxed().await?.discard();
+                let (tried, output) = Dispatch { call, target, order: &order }.now().await?.discard();
                 if tried.is_ok() || !retry.pause(call).await {
                     break (tried, output);
                 }
@@ -66,7 +65,7 @@ pub async fn verify(call: &Call, commands: &[String], patience: Duration) -> Res
     let check = async |target: &Arc<Target>| {
         let timeout = Some(Duration::from_secs(target.settings.timeout));
         let mut report = Report::new(&target.name, Outcome::Ok, "");
-        Checks { commands, sudo: false, patience, timeout }.apply(call, target, &mut report).boxed().await?;
+        Checks { commands, sudo: false, patience, timeout }.apply(call, target, &mut report).await?;
         Ok(Finished::from(report).record(call))
     };
     futures::future::try_join_all(call.targets.iter().map(check)).await
@@ -82,7 +81,7 @@ pub async fn await_reboot(call: &Call, target: &Target, finished: &mut Finished,
     let dial = call.session.dial(target, false, call.operator.clone());
     let mut retry = Retry::new(patience);
     let problem = loop {
-        let Some(link) = call.cancel.run_until_cancelled(links.get(&dial).boxed()).await else {
+        let Some(link) = call.cancel.run_until_cancelled(links.get(&dial)).await else {
             break "it has not come back".to_owned();
         };
         let problem = match link {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::FutureExt;
 use posel_backend::{Dial, Operator};
 use posel_config::BackendKind;
 use posel_inventory::{Origin, Target};
@@ -55,7 +54,7 @@ pub async fn release_ad_hoc(session: &Session) {
     if owned.is_empty() {
         return;
     }
-    let Ok(jobs) = jobs::list(&session.controller, JobFilter::Session(&session.id)).boxed().await else { return };
+    let Ok(jobs) = jobs::list(&session.controller, JobFilter::Session(&session.id)).await else { return };
     let busy = |target: &Target| jobs.iter().any(|job| job.target.name == target.name && job.may_be_running());
     let release = async |target: &Arc<Target>| {
         session.controller.links.release(&dial(target, &session.id, false, Arc::new(Unattended))).await;
@@ -70,7 +69,7 @@ pub async fn keep_ad_hoc(session: &Session) -> std::convert::Infallible {
         .filter(|target| !target.settings.backend.is_cloud())
         .map(|target| dial(target, &session.id, false, Arc::new(Unattended)))
         .collect();
-    let _held = futures::future::join_all(dials.iter().map(|dial| session.controller.links.get(dial).boxed())).await;
+    let _held = futures::future::join_all(dials.iter().map(|dial| session.controller.links.get(dial))).await;
     std::future::pending().await
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream};
+use futures::{Stream, StreamExt, future::BoxFuture, stream};
 use posel_backend::{ConnectError, Dial, Link};
 use posel_config::BackendKind;
 use posel_proto::{
@@ -97,7 +97,7 @@ impl Execution {
         let mut deadline = None;
         let mut pause = Duration::from_millis(10);
         loop {
-            let cause = match self.receive().boxed().await {
+            let cause = match self.receive().await {
                 Ok(event) => return Ok(event.map(|event| self.note(event))),
                 Err(Break::Lost(lost)) => return Err(lost),
                 Err(Break::Link(cause)) => cause,
@@ -173,7 +173,7 @@ impl Execution {
     async fn link(&mut self) -> Result<Link, Break> {
         let link = match &self.link {
             Some(link) => link.clone(),
-            None => self.controller.links.get(&self.dial).boxed().await?,
+            None => self.controller.links.get(&self.dial).await?,
         };
         if link.info().incarnation != self.ticket.incarnation {
             return Err(Break::Lost(Lost::WorkerGone));

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use posel_inventory::Target;
 
 use super::{Order, dispatch::Dispatch};
@@ -20,6 +19,6 @@ pub async fn look(
 ) -> Result<Vec<(Report, Vec<u8>)>, JournalError> {
     let call = Call::ahead(session, targets);
     super::allow_connections(targets.len());
-    let ask = async |target| Ok(Dispatch { call: &call, target, order }.now().boxed().await?.discard());
+    let ask = async |target| Ok(Dispatch { call: &call, target, order }.now().await?.discard());
     futures::future::try_join_all(targets.iter().map(ask)).await
 }

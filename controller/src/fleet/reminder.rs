@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use futures::FutureExt;
 use posel_proto::{AcknowledgeRequest, Ticket};
 
 use super::Unattended;
@@ -23,8 +22,7 @@ pub async fn acknowledge_again(session: &Session) {
     let acknowledge = async |(name, tickets): (String, Vec<Ticket>)| {
         let recorded = session.journal.view().targets.get(&name).cloned();
         let target = session.revealed(recorded).pop()?;
-        let link =
-            session.controller.links.get(&session.dial(&target, false, Arc::new(Unattended))).boxed().await.ok()?;
+        let link = session.controller.links.get(&session.dial(&target, false, Arc::new(Unattended))).await.ok()?;
         link.client().acknowledge(AcknowledgeRequest { tickets }).await.ok()
     };
     futures::future::join_all(in_doubt(session).into_iter().map(acknowledge)).await;

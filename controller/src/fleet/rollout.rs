@@ -2,7 +2,6 @@
 
 use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
-use futures::FutureExt;
 use posel_inventory::{Target, fold_names};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -101,7 +100,7 @@ pub async fn fan_out(call: &Call, order: &Order<'_>, rollout: &Rollout) -> Resul
     let asks_ahead = batches.len() > 1 && call.operator.attended() && !rollout.dry_run;
     tokio::select! {
         biased;
-        reports = turns.take_all(&batches).boxed() => Ok(reports?),
+        reports = turns.take_all(&batches) => Ok(reports?),
         never = ask_ahead(call, later.collect()), if asks_ahead => match never {},
     }
 }
@@ -161,7 +160,7 @@ impl Turns<'_> {
         }
         let dispatch = Dispatch { call, target, order };
         let observed = dispatch.observe(posel_telemetry::Purpose::Work);
-        observed.0.over(self.carry_out(&dispatch, stopped).boxed()).await.inspect(|report| observed.end(report))
+        observed.0.over(self.carry_out(&dispatch, stopped)).await.inspect(|report| observed.end(report))
     }
 
     async fn carry_out(&self, dispatch: &Dispatch<'_>, stopped: Option<&str>) -> Result<Report, JournalError> {
@@ -171,26 +170,26 @@ impl Turns<'_> {
             return unstarted(Outcome::Skipped, why);
         }
         // Connecting takes no slot, so that a dead host delays no other.
-        let mut connection = dispatch.connect().boxed().await;
+        let mut connection = dispatch.connect().await;
         let _slot = self.slots.acquire().await;
         if matches!(&connection, Ok(Connection::New(link)) if link.is_closed() || call.cancel.is_cancelled()) {
-            connection = dispatch.connect().boxed().await;
+            connection = dispatch.connect().await;
         }
         let connection = match connection {
             Ok(connection) => connection,
             Err(report) => return unstarted(report.outcome, &report.error),
         };
 
-        let mut finished = dispatch.run(connection, rollout.reboot.then_some(Duration::ZERO)).boxed().await?;
+        let mut finished = dispatch.run(connection, rollout.reboot.then_some(Duration::ZERO)).await?;
         let patience = rollout.verify_timeout_ms.map(Duration::from_millis);
         if rollout.reboot {
             let patience = rollout.reboot_timeout_ms.map(Duration::from_millis).or(patience);
-            await_reboot(call, target, &mut finished, patience.unwrap_or(REBOOT_PATIENCE)).boxed().await;
+            await_reboot(call, target, &mut finished, patience.unwrap_or(REBOOT_PATIENCE)).await;
         }
         if finished.report.is_ok() {
             let patience = patience.unwrap_or(VERIFY_PATIENCE);
             let checks = Checks { commands: &rollout.verify, sudo: order.sudo, patience, timeout: None };
-            checks.apply(call, target, &mut finished.report).boxed().await?;
+            checks.apply(call, target, &mut finished.report).await?;
         }
         Ok(finished.record(call))
     }

@@ -1,6 +1,5 @@
 //! Answering a job's questions, such as sudo's, for as long as this run of its session lasts.
 
-use futures::FutureExt;
 use posel_proto::{Follow, Offsets, execution_event::Event, process::Program, work::Kind};
 use posel_store::JobFilter;
 
@@ -38,7 +37,7 @@ async fn answer_until_it_ends(call: &Call, job: Job) -> Option<()> {
             Event::Callback(callback) => execution.send(fleet::answer(call, &job.target, &order, callback).await),
             // Storing the end lets the worker go. Only whoever kills leftovers can record that they were killed.
             Event::Exit(exit) if exit.remaining_pids.is_empty() => {
-                job.clone().refreshed(&session.controller).boxed().await.ok()?;
+                job.clone().refreshed(&session.controller).await.ok()?;
             }
             _ => {}
         }

@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use futures::FutureExt;
 use posel_backend::{ConnectError, Dial, Link};
 use posel_inventory::Target;
 use posel_proto::{AcknowledgeRequest, Ending, ExecutionState, Follow, InspectRequest, Ticket, work::Kind};
@@ -159,20 +158,20 @@ impl Job {
 
     /// The job as its worker says that it is.
     pub async fn refreshed(self, controller: &Controller) -> Result<Self, RequestError> {
-        self.update(controller, false).boxed().await
+        self.update(controller, false).await
     }
 
     /// The job after its whole tree has been killed.
     pub async fn killed(self, controller: &Controller) -> Result<Self, RequestError> {
         // First, so that one which has ended by itself is not said to have been killed.
-        self.refreshed(controller).boxed().await?.update(controller, true).await
+        self.refreshed(controller).await?.update(controller, true).await
     }
 
     async fn update(mut self, controller: &Controller, kill: bool) -> Result<Self, RequestError> {
         if !self.may_be_running() {
             return Ok(self);
         }
-        let link = controller.links.get(&self.dial(controller)?).boxed().await;
+        let link = controller.links.get(&self.dial(controller)?).await;
         self.refused = matches!(link, Err(ConnectError::Refused(_)));
         let (link, state) = match self.ask_worker(link, kill).await {
             Ok(answer) => answer,

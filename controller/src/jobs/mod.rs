@@ -8,7 +8,7 @@ mod job;
 mod log;
 mod watch;
 
-use futures::{FutureExt, future::try_join_all};
+use futures::future::try_join_all;
 use indexmap::IndexMap;
 use posel_inventory::natural_order;
 use posel_store::JobFilter;
@@ -41,11 +41,11 @@ pub async fn list(controller: &Controller, filter: JobFilter<'_>) -> Result<Vec<
 }
 
 pub async fn refresh(controller: &Controller, jobs: Vec<Job>) -> Result<Vec<Job>, RequestError> {
-    try_join_all(jobs.into_iter().map(|job| job.refreshed(controller).boxed())).await
+    try_join_all(jobs.into_iter().map(|job| job.refreshed(controller))).await
 }
 
 pub async fn kill(controller: &Controller, jobs: Vec<Job>) -> Result<Vec<Job>, RequestError> {
-    try_join_all(jobs.into_iter().map(|job| job.killed(controller).boxed())).await
+    try_join_all(jobs.into_iter().map(|job| job.killed(controller))).await
 }
 
 /// The stored job that `name` stands for, on each of its targets: a prefix of its id, and perhaps `@TARGET`.

@@ -6,7 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::FutureExt;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use posel_inventory::fold_names;
@@ -156,7 +155,7 @@ async fn follow(session: &Session, watch: &Watch, mut job: Job) -> Result<Job, R
         let mut log = Log::open(controller, &job, Follow::Tree, from).await?;
         // The unfinished last line is looked at too, since a prompt has no newline. It is reported once.
         let (mut line, mut reported) = (Vec::new(), false);
-        while let Ok(Some(masked)) = log.next().boxed().await {
+        while let Ok(Some(masked)) = log.next().await {
             for piece in masked.data.split_inclusive(|byte| *byte == b'\n') {
                 line.extend_from_slice(piece);
                 // As the agent would read it, since colour may lie in the middle of a pattern.
@@ -171,7 +170,7 @@ async fn follow(session: &Session, watch: &Watch, mut job: Job) -> Result<Job, R
             }
         }
         from = from.max(log.offset());
-        job = job.refreshed(controller).boxed().await?;
+        job = job.refreshed(controller).await?;
         if !job.may_be_running() {
             return Ok(job);
         }

@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use futures::FutureExt;
 use posel_inventory::Target;
 use posel_model::{Reply, Usage};
 use posel_store::Store;
@@ -66,7 +65,7 @@ pub struct CallRecord {
 impl View {
     pub async fn load(store: &Store, session: &str) -> Result<Self, JournalError> {
         let mut view = Self::default();
-        view.catch_up(store, session).boxed().await?;
+        view.catch_up(store, session).await?;
         Ok(view)
     }
 

@@ -3,7 +3,6 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use futures::FutureExt;
 use parking_lot::Mutex;
 use posel_inventory::fold_names;
 use tokio_util::sync::CancellationToken;
@@ -111,7 +110,7 @@ impl Controller {
                 std::mem::swap(&mut view, &mut last.journal.view());
             }
         }
-        view.catch_up(&self.store, id).boxed().await?;
+        view.catch_up(&self.store, id).await?;
         Ok(view)
     }
 

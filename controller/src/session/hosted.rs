@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::{FutureExt, future::try_join_all};
+use futures::future::try_join_all;
 
 use super::Session;
 use crate::{
@@ -24,9 +24,8 @@ impl Session {
                 return Err(RequestError::Unavailable("the session has ended".to_owned()));
             }
             let passed = async {
-                let end = door::pass_until(&session, request, session.config().tool_output.max_bytes, cancel, || ())
-                    .boxed()
-                    .await?;
+                let end =
+                    door::pass_until(&session, request, session.config().tool_output.max_bytes, cancel, || ()).await?;
                 session.journal.sync().await.map(|()| end)
             };
             tokio::select! {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::FutureExt;
 use posel_inventory::Target;
 use posel_store::{Lease, SessionRow, Write};
 use tokio_util::sync::CancellationToken;
@@ -78,7 +77,7 @@ impl Controller {
     ) -> Result<Opened, RequestError> {
         self.check_room()?;
         let id = client.promised_id().map_or_else(super::new_id, |id| Ok(id.to_owned()))?;
-        self.create_session_from(id, Setup { kind, ..Setup::default() }, title, client, amendments).boxed().await
+        self.create_session_from(id, Setup { kind, ..Setup::default() }, title, client, amendments).await
     }
 
     /// Sub-agents and schedules have limits of their own, and a resume or a takeover is never turned away.
@@ -147,7 +146,7 @@ impl Controller {
         // A request that is refused must leave the session with its present holder.
         let plan = self.check(snapshot, setup, &client, amendments, !to_cancel).await?;
         let lease = self.store.take_session(id, &self.holder()).await?;
-        view.catch_up(&self.store, id).boxed().await?;
+        view.catch_up(&self.store, id).await?;
         let opened = plan.open(self, lease, view, client)?;
         if to_cancel {
             opened.session.cancel.cancel();
@@ -176,7 +175,7 @@ impl Controller {
             return plan.open(self, Lease::first(id.to_owned()), view, client);
         }
         let lease = self.store.take_subagent(id, &above.journal.lease, &self.holder()).await?;
-        view.catch_up(&self.store, id).boxed().await?;
+        view.catch_up(&self.store, id).await?;
         plan.open(self, lease, view, client)
     }
 

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Instant};
 
-use futures::FutureExt;
 use posel_telemetry::Operation;
 
 use super::Session;
@@ -24,7 +23,7 @@ impl Session {
         let operation = Operation::session(id, kind, model, self.setup.trace.as_ref());
         operation.log(|| tracing::debug!(session = id, kind, user = self.setup.user, "a session runs"));
         let run = Run { session: self, operation, began: Instant::now() };
-        run.operation.over(self.drive(agent).boxed()).await
+        run.operation.over(self.drive(agent)).await
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use posel_cluster::Member;
 use posel_store::{JobFilter, SessionRow};
 use rustix::process::{Pid, getpid, test_kill_process};
@@ -93,7 +92,7 @@ impl Controller {
                 "session {id} was interrupted in a command, which may be running: `posel sessions cancel {id}` first"
             )));
         }
-        let jobs = jobs::list(self, JobFilter::Session(id)).boxed().await?;
+        let jobs = jobs::list(self, JobFilter::Session(id)).await?;
         if let Some(job) = jobs.iter().find(|job| job.is_running()).map(|job| &job.id) {
             return Err(RequestError::Invalid(format!(
                 "session {id} has a running job: `posel jobs kill {job}` first"

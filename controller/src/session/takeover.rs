@@ -1,6 +1,5 @@
 //! Going on with a run that another controller of the cluster has left.
 
-use futures::FutureExt;
 use posel_store::SessionRow;
 
 use super::{Amendments, Client, Opened, Session, lifecycle::reveal_setup};
@@ -24,7 +23,7 @@ impl Controller {
         let Some(lease) = self.store.take_session_from(&row.id, &row.holder, &self.holder()).await? else {
             return Ok(None);
         };
-        view.catch_up(&self.store, &row.id).boxed().await?;
+        view.catch_up(&self.store, &row.id).await?;
         let opened = plan.open(self, lease, view, client)?;
         if to_cancel {
             opened.session.stop(false);

@@ -81,13 +81,12 @@ impl Store {
     ) -> Result<Vec<T>, StoreError> {
         let mut retry = self.database.retry();
         loop {
-            // Boxed, or the compiler proves sqlx's futures `Send` again for every caller, which takes it minutes.
-            let attempt: BoxFuture<_> = Box::pin(async {
+            let attempt = async {
                 let mut loan = self.database.lend().await?;
                 let rows = statement.rows(&mut loan.connection, read).await?;
                 loan.is_suspect = false;
                 Ok(rows)
-            });
+            };
             if let Some(rows) = retry.attempt(attempt).await? {
                 return Ok(rows);
             }
@@ -110,8 +109,7 @@ impl Store {
 
     pub(crate) async fn write<'a, T: Send>(&self, work: impl Work<'a, T>) -> Result<T, StoreError> {
         let retry = self.database.retry();
-        let writing: BoxFuture<_> = Box::pin(async move { self.database.turn().await.write(retry, work).await });
-        writing.await
+        self.database.turn().await.write(retry, work).await
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::{FutureExt, future::join_all};
+use futures::future::join_all;
 use indexmap::IndexMap;
 use posel_backend::ConnectError;
 use posel_config::BackendKind;
@@ -42,7 +42,7 @@ async fn chosen(
     sources: &[String],
     on: &str,
 ) -> Result<Vec<Arc<Target>>, RequestError> {
-    let inventory = controller.inventory(snapshot, sources).boxed().await?;
+    let inventory = controller.inventory(snapshot, sources).await?;
     if !on.is_empty() {
         return Ok(inventory.select(on)?);
     }

@@ -1,6 +1,5 @@
 //! What comes back from the worker: output, questions, and the end that becomes a report.
 
-use futures::FutureExt;
 use posel_inventory::Target;
 use posel_proto::{
     self as proto, Callback, CallbackAnswer, Ending, Exit, callback::Question, callback_answer::Answer,
@@ -106,7 +105,7 @@ impl Dispatch<'_> {
 /// Answers a question from one of the order's processes.
 pub async fn answer(call: &Call, target: &Target, order: &Order<'_>, callback: Callback) -> Message {
     let answer = match callback.question {
-        Some(Question::Askpass(ask)) => guard::sudo_password(call, target, order, &ask).boxed().await,
+        Some(Question::Askpass(ask)) => guard::sudo_password(call, target, order, &ask).await,
         Some(Question::ToolCall(_)) => Err("only a running script can call tools".to_owned()),
         None => Err("this controller does not know the question".to_owned()),
     };

@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use futures::{FutureExt, StreamExt, TryStreamExt, future::try_join_all, stream::FuturesUnordered};
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream::FuturesUnordered};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -123,9 +123,7 @@ impl Calls<'_> {
         decided: &UnboundedSender<CallOrigin>,
     ) -> Result<(CallOrigin, String), JournalError> {
         let (session, origin) = (&self.call.session, request.origin);
-        let end = door::pass_until(session, request, RESULT_BYTES, cancel.clone(), || _ = decided.send(origin))
-            .boxed()
-            .await?;
+        let end = door::pass_until(session, request, RESULT_BYTES, cancel.clone(), || _ = decided.send(origin)).await?;
         // The script acts on the result.
         session.journal.sync().await?;
         Ok((origin, end.result))

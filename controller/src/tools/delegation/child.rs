@@ -5,7 +5,6 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use futures::FutureExt;
 use posel_store::{JobFilter, SessionRow};
 
 use super::brief::Brief;
@@ -79,8 +78,8 @@ impl Child<'_> {
         setup.title = title;
         let link =
             Parent { session: parent.clone(), operator: self.call.operator.clone(), siblings: self.siblings.clone() };
-        match parent.controller.open_subagent(link, &child.session, setup, amendments, view).boxed().await {
-            Ok(opened) => self.follow(child, opened).boxed().await,
+        match parent.controller.open_subagent(link, &child.session, setup, amendments, view).await {
+            Ok(opened) => self.follow(child, opened).await,
             Err(error) => Ok(failed(error.to_string())),
         }
     }
@@ -145,7 +144,7 @@ impl Child<'_> {
     /// One that was stopped leaves nothing running. The jobs of the others pass to the parent.
     async fn settle_jobs(&self, end: &mut ChildEnd) -> Result<(), RequestError> {
         let controller = &self.call.session.controller;
-        let mut jobs = jobs::list(controller, JobFilter::Session(&end.child.session)).boxed().await?;
+        let mut jobs = jobs::list(controller, JobFilter::Session(&end.child.session)).await?;
         if matches!(end.ending.status, Status::Cancelled | Status::TimedOut) {
             jobs.retain(jobs::Job::may_be_running);
             jobs = jobs::kill(controller, jobs).await?;

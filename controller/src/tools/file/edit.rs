@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use futures::FutureExt;
 use indexmap::IndexMap;
 use posel_guard::Masker;
 use posel_inventory::{Target, fold_names};
@@ -104,7 +103,7 @@ impl Edit {
         let request = self.request(session, ChangeFiles { preview: true, ..ChangeFiles::default() }, PREVIEW_BYTES);
 
         let (mut preview, mut alike) = (Preview::default(), IndexMap::<String, Vec<String>>::new());
-        for (report, fields) in fleet::look(session, targets, &request.order(&present)).boxed().await? {
+        for (report, fields) in fleet::look(session, targets, &request.order(&present)).await? {
             let seen = serde_json::from_slice(&fields).unwrap_or_else(|_| TargetPreview {
                 diff: format!("no change: {}\n", session.masker().mask(&report.error)),
                 fingerprint: NO_FINGERPRINT.to_owned(),

@@ -8,7 +8,6 @@ mod shown;
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use posel_guard::Masker;
 use posel_proto::{FileOperation, FileRefusal, FileResult, file_operation::Operation, file_result, work::Kind};
 use serde_json::{Value, json};
@@ -61,7 +60,7 @@ impl Request {
         describe: impl Fn(file_result::Result, &Masker) -> Option<Value> + Send + Sync,
     ) -> Result<ToolOutput, ToolError> {
         let present = |result| present(result, call.session.masker(), &describe);
-        let reports = fleet::fan_out(call, &self.order(&present), &Rollout::default()).boxed().await?;
+        let reports = fleet::fan_out(call, &self.order(&present), &Rollout::default()).await?;
         Ok(fold::present(call, &reports, Body::Fields).await?)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::FutureExt;
 use posel_inventory::Target;
 use posel_proto::{Process, RETAINED_HEAD_BYTES, RETAINED_TAIL_BYTES, process::Program, work::Kind};
 
@@ -56,7 +55,7 @@ async fn read(call: &Call, path: &str) -> Result<Vec<u8>, ToolError> {
     let process = Process { merge_stderr: false, ..Order::process(Program::Command(command), Some(READ_TIMEOUT)) };
     let description = format!("read {path}");
     let order = Order { repeatable: true, ..Order::new(&description, |_| Kind::Process(process.clone())) };
-    let looked = fleet::look(&call.session, &call.targets, &order).boxed().await?.pop();
+    let looked = fleet::look(&call.session, &call.targets, &order).await?.pop();
     let (report, bytes) = looked.ok_or_else(|| ToolError::failed("this call has no target"))?;
     let problem = match report.stderr.inline().trim() {
         _ if report.stdout.omitted > 0 => &format!("it is larger than {} MiB", FILE_BYTES >> 20),

@@ -1,7 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use futures::FutureExt;
 use posel_inventory::Target;
 use posel_proto::{Process, process::Program, work::Kind};
 use schemars::JsonSchema;
@@ -137,7 +136,7 @@ impl Tool for Terminal {
             ..Order::new(&self.command, |target| self.work(target))
         };
         let rollout = self.rollout();
-        let reports = fleet::fan_out(call, &order, &rollout).boxed().await?;
+        let reports = fleet::fan_out(call, &order, &rollout).await?;
         if self.dry_run {
             return Ok(ToolOutput::new(serde_json::json!({ "batches": rollout.selectors(call)? }), false));
         }

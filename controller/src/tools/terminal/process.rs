@@ -1,10 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use futures::{
-    FutureExt,
-    future::{join_all, try_join_all},
-};
+use futures::future::{join_all, try_join_all};
 use indexmap::IndexMap;
 use posel_inventory::{Target, fold_names};
 use posel_proto::{Follow, JobInput, work::Kind};
@@ -155,7 +152,7 @@ impl Process {
         let timeout = Duration::from_secs(self.timeout.unwrap_or(session.config().terminal.timeout));
         let end = async |job: &Job| {
             if let Ok(mut log) = Log::silent(controller, job).await {
-                while let Ok(Some(_)) = log.next().boxed().await {}
+                while let Ok(Some(_)) = log.next().await {}
             }
         };
         let all_ended = tokio::time::timeout(timeout, join_all(jobs.iter().map(end)));
@@ -174,7 +171,7 @@ impl Process {
                 close: self.action == Verb::Close,
             })
         };
-        let reports = fleet::fan_out(call, &Order::new(&job.command, input), &Rollout::default()).boxed().await?;
+        let reports = fleet::fan_out(call, &Order::new(&job.command, input), &Rollout::default()).await?;
         Ok(fold::present(call, &reports, Body::Output).await?)
     }
 

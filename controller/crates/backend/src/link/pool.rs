@@ -2,7 +2,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use posel_config::TargetConfig;
@@ -70,10 +69,10 @@ impl Links {
             return Err(failure.error.clone());
         }
         // An unused link under earlier settings would make its worker look busy, and so would its results.
-        target.send_acknowledgements().boxed().await;
+        target.send_acknowledgements().await;
         target.kept.lock().retain(Kept::is_held);
         let backend = if dial.machine.is_some() { &self.backends.joined } else { self.backends.of(&dial.settings) };
-        match open(backend, dial).boxed().await {
+        match open(backend, dial).await {
             Ok(connection) => {
                 let shared = Arc::new(Shared {
                     connection,
