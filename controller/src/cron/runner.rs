@@ -2,7 +2,6 @@
 
 use std::{future::pending, time::Duration};
 
-use futures::FutureExt;
 use posel_store::SessionRow;
 
 use super::{
@@ -72,7 +71,7 @@ pub async fn open(controller: &Controller, job: &Job, id: String) -> Result<Open
         Work::Prompt(prompt) => {
             let title = format!("{}: {prompt}", spec.name);
             let amendments = Amendments { task: Some(prompt), verify: spec.verify, ..amendments };
-            controller.create_session_from(id, setup, &title, client, amendments).boxed().await
+            controller.create_session_from(id, setup, &title, client, amendments).await
         }
         Work::Command(command) => {
             let (setup, title) = (Setup { kind: Kind::Exec, ..setup }, format!("{}: {command}", spec.name));
@@ -86,7 +85,7 @@ pub async fn open(controller: &Controller, job: &Job, id: String) -> Result<Open
                 needs_input: false,
                 delivery: (Delivery::Collected, Delivery::Collected),
             };
-            controller.create_session_from(id, setup, &title, client, amendments).boxed().await?.executing(&exec)
+            controller.create_session_from(id, setup, &title, client, amendments).await?.executing(&exec)
         }
     }
 }
@@ -118,10 +117,7 @@ impl Runner<'_> {
                     self.renew().await?;
                     continue;
                 }
-                Some(_) => {
-                    self.check_token().await?;
-                    controller.resume_session(&id, client(self.job), Amendments::default(), false).boxed().await?
-                }
+                Some(_) => self.resume(&id).await?,
                 None if self.run.begun => {
                     return Err(RequestError::NotFound("unknown: its session was deleted before it ended".to_owned()));
                 }
@@ -132,8 +128,24 @@ impl Runner<'_> {
                     opened.map_err(|error| RequestError::Invalid(error.to_string()))?
                 }
             };
-            self.follow(opened).boxed().await?;
+            self.follow(opened).await?;
         }
+    }
+
+    /// A session that may not go on is cancelled, or a takeover would run what has been reported as failed.
+    async fn resume(&mut self, id: &str) -> Result<Opened, RequestError> {
+        let (controller, job) = (self.controller, self.job);
+        let take = |to_cancel| controller.resume_session(id, client(job), Amendments::default(), to_cancel);
+        let resumed = match self.check_token().await {
+            Ok(()) => take(false).await,
+            Err(refusal) => Err(refusal),
+        };
+        if resumed.as_ref().is_err_and(RequestError::is_usage)
+            && let Ok(cancelled) = take(true).await
+        {
+            self.follow(cancelled).await?;
+        }
+        resumed
     }
 
     /// Runs the session until it ends or is taken over.

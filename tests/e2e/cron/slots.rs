@@ -120,6 +120,21 @@ fn an_interrupted_agent_goes_on_in_the_same_session() {
 }
 
 #[test]
+fn an_interrupted_run_that_cannot_go_on_is_cancelled() {
+    let rig = Rig::new();
+    rig.model().script_by_turn([Step::run(HELD)]);
+    let server = rig.serve();
+    add(&rig, "job", "1s", &["--yes", "hold on"]);
+    eventually("the command's start", || rig.exists("log"));
+    server.kill();
+
+    let _server = rig.config(json!({"model": null})).serve();
+    let run = history_with(&rig, "job", is("failed")).remove(0);
+    assert_contains(&run["reason"], "no model is set up");
+    assert_eq!(rig.posel(["sessions", "list", "--json"]).json()[0]["status"], "cancelled");
+}
+
+#[test]
 fn each_kind_of_failure_is_one() {
     let rig = Rig::new();
     let targets = json!({"gone": {"backend": "ssh"}, "web[1-2]": {"backend": "local"}});
