@@ -131,6 +131,10 @@ impl Driver<'_> {
             // Nothing is left to enforce the timeout.
             kill_group(shell);
         }
+        if exit.is_none() {
+            // It may have died between starting the command and saying so. Without a pid, that would read as "not run".
+            self.execution.progress.send_modify(|progress| progress.pid = progress.pid.or(progress.supervisor));
+        }
         self.execution.conclude(exit.unwrap_or_else(|| failure(SUPERVISOR_LOST)));
         ended_cleanly && !told_to_kill
     }
