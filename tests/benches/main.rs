@@ -14,6 +14,7 @@ mod recall;
 mod subagents;
 mod transfer;
 mod web;
+mod wide;
 
 use std::{process::ExitCode, time::Instant};
 
@@ -38,6 +39,11 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("delayed-link", transfer::delayed_link),
     ("search-files", transfer::search_files),
     ("web-extract", web::extract),
+    ("wide-inventory", wide::inventory),
+    ("wide-history", wide::history),
+    ("wide-jobs", wide::jobs),
+    ("wide-tools", wide::tools),
+    ("wide-files", wide::files),
 ];
 
 fn main() -> ExitCode {
