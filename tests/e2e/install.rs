@@ -67,7 +67,7 @@ fn the_archive_and_the_deb_hold_a_working_posel_and_its_manual() {
 fn cargo_install_from_a_git_url_needs_only_rust_and_a_c_compiler() {
     let rig = docker::rig();
     let prefix = rig.home().join(".cargo");
-    let mut cargo = std::process::Command::new(env!("CARGO"));
+    let mut cargo = std::process::Command::new("cargo");
     cargo.args(["install", "--locked", "--git", &format!("file://{}", repository().display()), "posel", "--root"]);
     cargo.arg(&prefix).current_dir(rig.work()).env_remove("POSEL_WORKERS").env("PROTOC", "/bin/false");
     // Optimising would take three times as long, and the packages show that it works.
