@@ -80,10 +80,10 @@ fn cargo_install_from_a_git_url_needs_only_rust_and_a_c_compiler() {
 const AS_ARM64: &str = r#"#!/bin/sh
 exec unshare --map-root-user --mount sh -ec '
 mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
-cat /usr/lib/binfmt.d/qemu-aarch64.conf >/proc/sys/fs/binfmt_misc/register
+printf %s ":arm64:M:18:\\xb7\\x00::$0:PF" >/proc/sys/fs/binfmt_misc/register
 echo aarch64 >"$HOME/arch"
 mount --bind "$HOME/arch" /proc/sys/kernel/arch
-exec sh -c "$SSH_ORIGINAL_COMMAND"'
+exec sh -c "$SSH_ORIGINAL_COMMAND"' "$1"
 "#;
 
 #[test]
@@ -92,8 +92,11 @@ fn one_command_of_a_release_covers_x86_64_and_arm64_hosts() {
     let rig = Rig::new();
     let Some(lab) = SshLab::new(&rig) else { return };
     let wrapper = lab.write("as-arm64", AS_ARM64);
+    // The servers see little of this machine but the rig.
+    let qemu = lab.path("qemu");
+    rig.program("sh").args(["-c", r#"cp "$(command -v qemu-aarch64)" "$0""#]).arg(&qemu).run().ok();
     let _intel = lab.server("intel").start();
-    let _arm = lab.server("arm").config(&format!("ForceCommand sh {}", wrapper.display())).start();
+    let _arm = lab.server("arm").config(&format!("ForceCommand sh {} {}", wrapper.display(), qemu.display())).start();
 
     let mut posel = rig.program(unpack_archive(&rig, &packages(&rig)).join("bin/posel"));
     // Bytes 18 and 19 of an ELF file name its machine.
