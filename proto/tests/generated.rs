@@ -24,5 +24,9 @@ fn generated_code_is_fresh() -> Result<(), Box<dyn Error>> {
             stale.push(name);
         }
     }
-    if stale.is_empty() { Ok(()) } else { Err(format!("{stale:?} in src were stale and have been written again").into()) }
+    if stale.is_empty() {
+        Ok(())
+    } else {
+        Err(format!("{stale:?} in src were stale and have been written again").into())
+    }
 }
